@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 import cellclone as cc
-from cellclone._data.gene_positions import bins_of_genes
+from cellclone._data.gene_bins import bins_of_genes
 
 
 def plant(dna, rna, share, seed, *, own_copies=False, marker_share=0.0):

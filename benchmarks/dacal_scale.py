@@ -18,8 +18,8 @@ from _blend import write_blend
 from _harness import hardware, load, measure, print_tables
 
 import cellclone as cc
-from cellclone import _ranks
 from cellclone._arrays.blocks import row_slices
+from cellclone._models import ranks as _ranks
 from cellclone.cli import main
 
 FOLDER = Path(tempfile.gettempdir()) / "cellclone-benchmarks"

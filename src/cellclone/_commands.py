@@ -149,7 +149,7 @@ def dacal(options: Namespace) -> None:
             f"There is no column 'batch' in `obs`. Set `batch_key` to one of {list(modality(data, options.mod).obs)}, "
             "or to `none` if the cells are one batch."
         )
-    from ._ranks import launched
+    from ._models.ranks import launched
 
     with launched() as rank:
         fit = _given(options, "n_clusters", "correction")

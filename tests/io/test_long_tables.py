@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import cellclone as cc
 from cellclone._data.results import recorded_scale
-from cellclone._data.tables import table as table_module
+from cellclone.io._tables import table as table_module
 
 HEADER = "chr,start,end,state,cell_id\n"
 STATES = np.array([[2, 3, 0, 12], [1, 1, 4, 2], [5, 2, 2, 11]])

@@ -14,7 +14,7 @@ from .._models.dosage.assignment import Assigner, Assignment
 from .clones import Clones, current_clones
 from .copy_numbers import CopyNumbers, read_copy_numbers
 from .expression import Expression
-from .gene_positions import bins_of_genes
+from .gene_bins import bins_of_genes
 from .sample import sample_by_group
 
 _SAMPLE_CELLS = 5000

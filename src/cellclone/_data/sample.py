@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._ranks import shared_map
+from .._models.ranks import shared_map
 from .expression import Expression
 
 

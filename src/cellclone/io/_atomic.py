@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .._data.tables import StrPath
+from ._tables import StrPath
 
 
 def check_destination(path: StrPath, overwrite: bool) -> Path:

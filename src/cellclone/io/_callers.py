@@ -10,10 +10,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
-from .._data.tables import Chunk, StrPath, Table, column_key
 from .._settings import logger
 from ._formats import ALLELE_PAIR, CELL, GENE, MEDICC2_TOTAL, SAMPLE, STATE, TRACK, open_as, open_calls
 from ._long import calls, read_rows
+from ._tables import Chunk, StrPath, Table, column_key
 from ._wide import check_names
 
 _SIGNALS_ALLELES = [("cn_a", "cn_b"), ("A", "B"), ("state_AS_phased",), ("Maj", "Min"), ("state_AS",)]

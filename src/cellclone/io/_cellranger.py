@@ -11,10 +11,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
-from .._data.tables import StrPath, Table, column_key
 from ._callers import read_metrics
 from ._formats import format_of, open_as
 from ._long import calls, read_rows
+from ._tables import StrPath, Table, column_key
 from ._wide import read_wide
 
 _CALLS = ("node_cnv_calls.bed", "node_unmerged_cnv_calls.bed")

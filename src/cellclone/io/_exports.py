@@ -14,10 +14,10 @@ from mudata import MuData
 from .._data.clones import Clones, current_clones
 from .._data.modalities import modality
 from .._data.rows import dense
-from .._data.tables import StrPath
 from .._genome.coordinates import coordinates
 from .._genome.profiles import consensus_states, segments, shared_segments
 from ._atomic import replacing
+from ._tables import StrPath
 
 
 def _as_text(value: object) -> object:

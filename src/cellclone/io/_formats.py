@@ -1,6 +1,6 @@
 """Tell the callers' tables apart by their columns."""
 
-from .._data.tables import CHROMOSOME, END, START, StrPath, Table, column_key, open_table
+from ._tables import CHROMOSOME, END, START, StrPath, Table, column_key, open_table
 
 CELL = ("cell_id", "cell", "cell_name", "cell_names", "barcode", "barcodes", "cell_barcode")
 SAMPLE = ("sample_id", "sample", "sample_name")

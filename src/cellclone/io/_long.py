@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from .._data.binned import bin_names, check_memory
 from .._data.options import check_count
-from .._data.tables import CHROMOSOME, END, START, Chunk, Table
 from .._genome.coordinates import chromosomes
 from .._genome.grids import POSITION_BITS, common_pieces, even_bins, first_overlap, from_axis, resample, to_axis
 from .._settings import progress
 from ._formats import refuse_totals
+from ._tables import CHROMOSOME, END, START, Chunk, Table
 
 Matrices = dict[str, NDArray[np.float32]]
 

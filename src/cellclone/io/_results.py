@@ -14,9 +14,9 @@ from scipy import sparse
 
 from .._arrays.blocks import row_slices
 from .._data.multimodal import quiet_mudata
-from .._data.tables import StrPath
 from .._settings import progress
 from ._atomic import replacing
+from ._tables import StrPath
 
 _ANNOTATIONS = ("obsm", "varm", "obsp", "varp", "uns")
 

@@ -10,10 +10,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
-from .._data.tables import CHROMOSOME, END, START, StrPath
 from .._genome.builds import build_name
 from .._genome.coordinates import chromosomes
 from ._formats import format_of, open_as
+from ._tables import CHROMOSOME, END, START, StrPath
 from ._wide import Side, read_wide
 
 Scale = Literal["copy_number", "ratio", "log2_ratio", "reads"]

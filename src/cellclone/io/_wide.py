@@ -10,12 +10,12 @@ from anndata.utils import make_index_unique
 from numpy.typing import NDArray
 
 from .._data.binned import bin_names
-from .._data.tables import CHROMOSOME, END, START, Chunk, Table, column_key, counts_upwards, joined, looks_numeric
 from .._genome.coordinates import chromosomes, genome_order
 from .._genome.grids import first_overlap, to_axis
 from .._settings import progress
 from ._formats import BIN, CELL, GENE, KNOWN, POSITION, SAMPLE, refuse_totals
 from ._names import cell_likeness, loci, reach
+from ._tables import CHROMOSOME, END, START, Chunk, Table, column_key, counts_upwards, joined, looks_numeric
 
 Side = Literal["rows", "columns"]
 

@@ -14,7 +14,7 @@ from .._arrays.labels import indicator
 from .._arrays.normalise import scale_rows
 from .._data.clones import clone_labels, current_clones
 from .._data.expression import Expression
-from .._data.gene_positions import bins_of_genes
+from .._data.gene_bins import bins_of_genes
 from .._data.modalities import modality
 from .._data.options import check_count
 from .._genome.coordinates import coordinates, genome_order

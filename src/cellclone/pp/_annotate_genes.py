@@ -6,14 +6,16 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.gene_positions import bin_names, bins_of_genes, gene_names, read_gene_positions
+from .._data.gene_bins import bins_of_genes, gene_bin_names
 from .._data.modalities import modality
 from .._data.results import store
-from .._data.tables import StrPath
 from .._genome.builds import KNOWN_BUILDS, build_name, fitting_builds
 from .._genome.coordinates import chromosomes, coordinates
+from .._genome.gene_names import gene_names
 from .._genome.genes import OUTCOMES, place_genes
 from .._settings import logger
+from ..io._gene_positions import read_gene_positions
+from ..io._tables import StrPath
 
 
 def annotate_genes(
@@ -83,7 +85,7 @@ def annotate_genes(
     }
     dna = data.mod.get(dna_mod) if isinstance(data, MuData) else None
     if dna is not None and coordinates(dna.var) is not None:
-        var["dna_bin"] = bin_names(dna.var, bins_of_genes(dna, dna.var, pd.DataFrame(var), build))
+        var["dna_bin"] = gene_bin_names(dna.var, bins_of_genes(dna, dna.var, pd.DataFrame(var), build))
     elif "dna_bin" in rna.var:
         var["dna_bin"] = pd.Categorical.from_codes([-1] * rna.n_vars, ["none"])  # It went with the old coordinates.
 

@@ -9,9 +9,9 @@ from mudata import MuData
 from scipy import sparse
 
 from .._arrays.normalise import log_normalise
+from .._arrays.variable_genes import choose_depth, choose_genes
 from .._data.batches import read_batches
 from .._data.expression import Expression
-from .._data.genes import choose_depth, choose_genes
 from .._data.modalities import modality
 from .._data.results import scale_record, seed_from, store
 from .._data.sample import read_sample

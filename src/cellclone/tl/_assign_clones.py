@@ -14,7 +14,7 @@ from .._data.batches import batch_columns, read_batches
 from .._data.clones import assigned_probabilities
 from .._data.doses import read_doses
 from .._data.expression import Expression
-from .._data.gene_positions import bin_names
+from .._data.gene_bins import gene_bin_names
 from .._data.modalities import modality, select_features
 from .._data.options import check_key, check_number
 from .._data.results import model_entry, seed_from, store
@@ -132,7 +132,7 @@ def assign_clones(
     stage = assigner.clones or assigner.screen
     follows = np.full(len(found), np.nan)
     follows[genes] = 0 if stage is None else stage.follows(len(genes))
-    var = {f"{key}_dosage": follows, "dna_bin": bin_names(dna.var, found)}
+    var = {f"{key}_dosage": follows, "dna_bin": gene_bin_names(dna.var, found)}
     if use_raw:
         var = {name: pd.Series(values, expression.var.index).reindex(rna.var_names) for name, values in var.items()}
     params = {"clone_key": clone_key, "batch_key": batch_columns(batch_key) or None, "min_probability": min_probability}

@@ -7,7 +7,7 @@ from mudata import MuData
 from numpy.typing import NDArray
 
 from .._data.clones import Clones, current_clones
-from .._data.gene_positions import bins_of_genes
+from .._data.gene_bins import bins_of_genes
 from .._data.modalities import modality
 from .._genome.coordinates import coordinates
 from .._genome.profiles import ploidy, shared_segments

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from .._arrays.labels import indicator
+from .._arrays.variable_genes import choose_depth, choose_genes
 from .._data.expression import Expression
-from .._data.genes import choose_depth, choose_genes
 from .._data.results import string_labels
 from .._data.sample import Sample, read_sample
 from .._models.dacal.clustering import Classifier
@@ -19,8 +19,8 @@ from .._models.dacal.features import Cells
 from .._models.dacal.model import Model, fit
 from .._models.dacal.profiles import Profiles
 from .._models.dacal.recipe import Recipe
+from .._models.ranks import on_first_rank, shared_map
 from .._models.runtime import resolve_device
-from .._ranks import on_first_rank, shared_map
 
 _CELLS_PER_TYPE, _LARGEST_SAMPLE, _WORTH_REFITTING = 500, 50_000, 1.25
 

@@ -11,8 +11,8 @@ from mudata import MuData
 from scipy import sparse
 
 from .._arrays.normalise import log_normalise
+from .._arrays.variable_genes import choose_depth
 from .._data.expression import Expression
-from .._data.genes import choose_depth
 from .._data.modalities import modality, obs_labels
 from .._data.options import check_count, check_key
 from .._data.results import seed_from, store

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._arrays.blocks import row_slices
-from .._arrays.labels import indicator
-from .._arrays.normalise import log_normalise
+from .blocks import row_slices
+from .labels import indicator
+from .normalise import log_normalise
 
 SEURAT_DEPTH = 1e4
 _MIN_DETECTED = 3

@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from ..._genome.gene_names import column_key
 from .chunks import Chunk, joined
-from .spellings import MISSING, column_key
+from .spellings import MISSING
 
 LONGEST_LINE = 2**27
 _CHUNK_BYTES, _BYTES_PER_COLUMN = 2**23, 2**11

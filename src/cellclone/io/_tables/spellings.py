@@ -11,11 +11,6 @@ MISSING = ["", " ", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL
 _LOOKS_NUMERIC = re.compile(r"[+-]?\.?\d[\d.,\s]*([eE][+-]?\d+)?")
 
 
-def column_key(name: str) -> str:
-    """Reduce a column name to its letters and digits, so that "Cell ID" and "#cell_id" are one name."""
-    return re.sub(r"[\W_]", "", name).casefold()
-
-
 def looks_numeric(text: str) -> bool:
     """Tell whether a field is a number or a missing number, in any common spelling."""
     return _LOOKS_NUMERIC.fullmatch(text) is not None or (text != "" and text in MISSING)

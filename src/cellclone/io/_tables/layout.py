@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from .spellings import column_key, counts_upwards, looks_numeric
+from ..._genome.gene_names import column_key
+from .spellings import counts_upwards, looks_numeric
 from .table import LONGEST_LINE, Table, is_filler, opened
 
 StrPath = str | os.PathLike[str]

@@ -1,43 +1,16 @@
-"""Read gene positions from a GTF file or a table, and tie the genes of RNA cells to the bins of DNA cells."""
+"""Read gene positions from a GTF file or a table."""
 
 import csv
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
-from numpy.typing import NDArray
 
-from .._genome.builds import check_same_genome
-from .._genome.coordinates import chromosomes, coordinates
-from .._genome.genes import gene_bins
-from .tables import CHROMOSOME, END, START, StrPath, Table, column_key, looks_numeric, open_table
+from .._genome.coordinates import chromosomes
+from .._genome.gene_names import IDS, SYMBOLS, as_texts, find_column
+from ._tables import CHROMOSOME, END, START, StrPath, Table, looks_numeric, open_table
 
-IDS = (
-    "ensembl_id",
-    "gene_id",
-    "gene_ids",
-    "ensembl_gene_id",
-    "gene_stable_id",
-    "ensgene",
-    "ensembl",
-    "feature_id",
-    "id",
-)
-SYMBOLS = (
-    "symbol",
-    "gene_symbol",
-    "gene_symbols",
-    "gene_name",
-    "hgnc_symbol",
-    "mgi_symbol",
-    "external_gene_name",
-    "feature_name",
-    "gene",
-    "name",
-)
 # The further spellings are those of a BioMart export.
 _PLACES = {
     "chromosome": (*CHROMOSOME, "chromosome/scaffold name"),
@@ -47,23 +20,8 @@ _PLACES = {
 _GTF_CHUNK_ROWS = 200_000
 
 
-def _texts(values: pd.Series | pd.Index) -> pd.Series:
-    return pd.Series(["" if pd.isna(value) else str(value).strip() for value in values], dtype=object)
-
-
-def _column(frame: pd.DataFrame, spellings: Sequence[str]) -> pd.Series | None:
-    columns = {column_key(str(name)): place for place, name in enumerate(frame.columns)}
-    return next((frame.iloc[:, columns[key]] for key in map(column_key, spellings) if key in columns), None)
-
-
-def gene_names(var: pd.DataFrame) -> list[pd.Series]:
-    """Return every naming of the genes that `var` holds, the index first."""
-    columns = [_column(var, spellings) for spellings in (["original_name"], IDS, SYMBOLS)]
-    return [_texts(names) for names in (var.index, *columns) if names is not None]
-
-
 def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    places = {field: _column(frame, spellings) for field, spellings in _PLACES.items()}
+    places = {field: find_column(frame, spellings) for field, spellings in _PLACES.items()}
     if absent := [field for field, column in places.items() if column is None]:
         raise ValueError(f"The gene positions have no column {absent[0]!r}. Their columns are {list(frame.columns)}.")
     found = pd.DataFrame(places).reset_index(drop=True)
@@ -72,12 +30,12 @@ def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
         if (bad := (numbers.isna() & found[field].notna()) | (numbers < 0)).any():
             raise ValueError(f"{found[field][bad].iloc[0]!r} in column {field!r} is not a position. Use whole numbers.")
         found[field] = numbers
-    ids, symbols = _column(frame, IDS), _column(frame, SYMBOLS)
+    ids, symbols = find_column(frame, IDS), find_column(frame, SYMBOLS)
     index = None if pd.api.types.is_integer_dtype(frame.index) else frame.index
     if ids is None and symbols is None and index is None:
         raise ValueError("The gene positions have no names. Put them in the index, or in 'symbol' or 'gene_id'.")
     for field, names in (("id", ids), ("symbol", symbols)):
-        found[field] = "" if names is None and index is None else _texts(index if names is None else names)
+        found[field] = "" if names is None and index is None else as_texts(index if names is None else names)
     return found
 
 
@@ -165,27 +123,3 @@ def read_gene_positions(source: pd.DataFrame | StrPath) -> pd.DataFrame:
     found = found.dropna(subset=list(_PLACES))
     start, end = np.sort(found[["start", "end"]].to_numpy(np.int64), axis=1).T
     return found.assign(chromosome=chromosomes(found["chromosome"].to_numpy()), start=start, end=end)
-
-
-def bins_of_genes(
-    dna: AnnData, bins_var: pd.DataFrame, genes_var: pd.DataFrame, genes_build: object
-) -> NDArray[np.intp]:
-    """Return the position of each gene's bin, or -1, after checking that both are on one genome."""
-    bins, genes = coordinates(bins_var), coordinates(genes_var)
-    if bins is None or bins["chromosome"].isna().all():
-        raise ValueError(
-            "The copy-number bins have no coordinates. Set var['chromosome'], var['start'] and var['end'] on the DNA, "
-            "or load it with a reader in `cc.io`."
-        )
-    if genes is None or genes["chromosome"].isna().all():
-        raise ValueError("The genes have no coordinates. Run `cc.pp.annotate_genes` with a GTF file or a table first.")
-    check_same_genome(bins, dna.uns.get("genome"), genes, genes_build)
-    found = gene_bins(genes, bins)
-    if (found < 0).all():
-        raise ValueError("No gene lies in or near a copy-number bin. Check that both have coordinates in bases.")
-    return found
-
-
-def bin_names(bins_var: pd.DataFrame, found: NDArray[np.intp]) -> pd.Categorical:
-    """Turn the positions from `bins_of_genes` into the names of bins, for storing."""
-    return pd.Categorical(np.where(found >= 0, bins_var.index.to_numpy(object)[found], np.nan))

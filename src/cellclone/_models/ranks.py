@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from ._settings import progress
+from .._settings import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

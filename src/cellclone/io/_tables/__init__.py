@@ -9,9 +9,10 @@ A small table is read as::
 `rows.frame()` gives all the named columns as a data frame.
 """
 
+from ..._genome.gene_names import column_key
 from .chunks import Chunk, joined
 from .layout import StrPath, open_table
-from .spellings import CHROMOSOME, END, START, column_key, counts_upwards, looks_numeric
+from .spellings import CHROMOSOME, END, START, counts_upwards, looks_numeric
 from .table import Table
 
 __all__ = [

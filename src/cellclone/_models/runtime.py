@@ -9,19 +9,35 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from .._settings import logger
+
+
+def _fault_of(gpu: torch.device) -> str | None:
+    """Run a trial kernel and return its error. Torch also lists cards that its wheel has no kernels for."""
+    try:
+        square = torch.ones(2, 2, device=gpu)
+        (square @ square).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).splitlines()[0]
+    return None
+
 
 def resolve_device(device: str | torch.device) -> torch.device:
-    """Turn the `device` option into a device that exists; "auto" takes a CUDA GPU when there is one."""
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, index = str(device).partition(":")
+    """Turn the `device` option into a device that works; "auto" takes a CUDA GPU if a trial kernel runs on it."""
+    name = device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(name).partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
         raise ValueError(f"`device` must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     if kind == "cpu":
         return torch.device("cpu")
-    if int(index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"`device={device!r}` was given, but torch finds no such GPU. Use `device='cpu'`.")
-    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    gpu = torch.device(name)
+    fault = _fault_of(gpu) if int(index or 0) < torch.cuda.device_count() else "there is no such GPU"
+    if fault is None:
+        return gpu if index else torch.device("cuda", torch.cuda.current_device())
+    if device != "auto":
+        raise ValueError(f"Torch cannot run on `device={device!r}` ({fault}). Use `device='cpu'`.")
+    logger.info("Torch cannot run on the GPU (%s), so the CPU is used.", fault)
+    return torch.device("cpu")
 
 
 @contextmanager
@@ -42,7 +58,4 @@ def weights(network: nn.Module) -> dict[str, NDArray[Any]]:
 
 def load_weights(network: nn.Module, arrays: Mapping[str, Any]) -> None:
     """Fill a network from `weights`."""
-    try:
-        network.load_state_dict({name: torch.tensor(np.asarray(array)) for name, array in arrays.items()})
-    except RuntimeError as error:
-        raise ValueError(f"The stored model is damaged. Fit it again. ({error})") from error
+    network.load_state_dict({name: torch.tensor(np.asarray(array)) for name, array in arrays.items()})

@@ -1,13 +1,11 @@
 """The training loop that every network shares."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 from .._settings import progress
 
@@ -15,38 +13,18 @@ from .._settings import progress
 _WARM_UP_STEPS = 3
 
 
-class Adam:
-    """Torch's fused AdamW, whose step can be captured on a GPU. Its optimiser class would import a compiler first."""
-
-    def __init__(
-        self,
-        parameters: Iterable[nn.Parameter],
-        learning_rate: float,
-        device: torch.device,
-        *,
-        betas: tuple[float, float] = (0.9, 0.999),
-        weight_decay: float = 0.0,
-    ) -> None:
-        self.parameters = list(parameters)
-        self.means, self.squares = ([torch.zeros_like(p) for p in self.parameters] for _ in range(2))
-        self.steps = [torch.zeros((), device=device) for _ in self.parameters]
-        self.options: dict[str, Any] = {"lr": learning_rate, "weight_decay": weight_decay, "eps": 1e-8}
-        self.options |= {"beta1": betas[0], "beta2": betas[1]}
-
-    def zero_grad(self) -> None:
-        """Forget the gradients."""
-        for parameter in self.parameters:
-            parameter.grad = None
-
-    @torch.no_grad()
-    def step(self) -> None:
-        """Update the parameters that have a gradient."""
-        states = zip(self.parameters, self.means, self.squares, self.steps, strict=True)
-        active = [(p, p.grad, *state) for p, *state in states if p.grad is not None]
-        parameters, gradients, means, squares, steps = map(list, zip(*active, strict=True))
-        adamw(
-            parameters, gradients, means, squares, [], steps, fused=True, amsgrad=False, maximize=False, **self.options
-        )
+def adam(
+    parameters: Iterable[nn.Parameter],
+    learning_rate: float,
+    device: torch.device,
+    *,
+    betas: tuple[float, float] = (0.9, 0.999),
+    weight_decay: float = 0.0,
+) -> torch.optim.Optimizer:
+    """Return Adam with decoupled weight decay (Loshchilov and Hutter 2019), in the form that `train` can capture."""
+    return torch.optim.AdamW(
+        parameters, learning_rate, betas, weight_decay=weight_decay, fused=True, capturable=device.type == "cuda"
+    )
 
 
 class _CapturedStep:

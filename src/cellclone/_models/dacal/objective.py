@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..training import Adam, train
+from ..training import adam, train
 from .features import Cells, dense_tensor
 from .mixture import DirichletProcess, log_joint
 from .networks import Autoencoder, perceptron
@@ -36,8 +36,8 @@ class Trainer:
         self.batch_decoder = perceptron(recipe.batch_dim, recipe.adversary_sizes, n_batches, recipe.dropout).to(device)
         self.adversary = perceptron(dim, recipe.adversary_sizes, n_batches, recipe.dropout).to(device)
         self.learned = [p for p in (*network.parameters(), *self.batch_decoder.parameters()) if p.requires_grad]
-        self.optimiser = Adam(self.learned, recipe.learning_rate, device, weight_decay=_WEIGHT_DECAY)
-        self.adversary_optimiser = Adam(
+        self.optimiser = adam(self.learned, recipe.learning_rate, device, weight_decay=_WEIGHT_DECAY)
+        self.adversary_optimiser = adam(
             self.adversary.parameters(), recipe.learning_rate, device, weight_decay=_WEIGHT_DECAY
         )
         self.adversary_steps = recipe.adversary_steps if n_batches > 1 else 0

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..runtime import load_weights, seeded, weights
-from ..training import Adam, train
+from ..training import adam, train
 from . import networks
 from .recipe import Recipe
 
@@ -66,7 +66,7 @@ class Trainer:
         if rna is not None:
             self.terms += ["generator", "discriminator"]
             self._add_gan(rna, device)
-        self.optimiser = Adam(self.trained, recipe.learning_rate, device)
+        self.optimiser = adam(self.trained, recipe.learning_rate, device)
 
     def _add_gan(self, rna: RealExpression, device: torch.device) -> None:
         recipe, n_genes = self.recipe, rna.values.shape[1]
@@ -78,7 +78,7 @@ class Trainer:
         ).to(device)
         self.discriminator = networks.discriminator(n_genes, recipe).to(device)
         self.trained += self.generator.parameters()
-        self.discriminator_optimiser = Adam(
+        self.discriminator_optimiser = adam(
             self.discriminator.parameters(), recipe.learning_rate, device, betas=(0.5, 0.999)
         )
         with torch.no_grad():

@@ -10,8 +10,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._genome.profiles import bins_of, consensus_states
-from .copy_numbers import read_copy_numbers
-from .modalities import obs_labels
+from .copy_numbers import CopyNumbers, read_copy_numbers
+from .fits import fit_behind
+from .labels import read_labels
+from .modalities import obs_labels, select_matrix
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,14 @@ class Clones:
         Whole copy numbers, clones by bins, in the order of `names` and `bins`; NaN where a clone has no value.
     bins
         The `chromosome`, `start` and `end` of the bins, in the order of `var`.
+    copies
+        The cells' copy numbers in those bins.
     """
 
     labels: pd.Categorical
     states: NDArray[np.float32]
     bins: pd.DataFrame
+    copies: CopyNumbers
 
     @property
     def names(self) -> list[str]:
@@ -43,28 +48,22 @@ class Clones:
         return np.bincount(self.labels.codes[self.labels.codes >= 0], minlength=len(self.states))
 
 
-def clone_labels(adata: AnnData, key: str, made_by: str = "cc.tl.scgal") -> pd.Categorical:
-    """Read `obs[key]` with the cells flagged in `obs[f"{key}_outlier"]` missing; subclones use their clones' flags."""
-    labels = obs_labels(adata, key, made_by)
-    flags = next(
-        (name for name in (f"{key}_outlier", f"{key.removesuffix('_subclone')}_outlier") if name in adata.obs), None
-    )
-    if flags is not None:
-        labels = labels.copy()
-        labels[adata.obs[flags].isin([True, "True"]).to_numpy(bool)] = np.nan
-        labels = labels.remove_unused_categories()
-    if not len(labels.categories):
-        raise ValueError(f"No cell has a clone in obs[{key!r}]: every label is missing or flagged as an outlier.")
-    return labels
+def fitted_copy_numbers(adata: AnnData, key: str, layer: str | None = None, option: str = "layer") -> CopyNumbers:
+    """Return the matrix and the bins that the clones in `obs[key]` were fitted on, unless a `layer` is given."""
+    fit = fit_behind(adata, key)
+    layer, use_raw = fit.matrix(layer, option=option)
+    var = select_matrix(adata, layer, use_raw, option)[1]
+    return read_copy_numbers(adata, layer, use_raw, fit.features(var))
 
 
-def current_clones(adata: AnnData, key: str, layer: str | None = None, use_raw: bool = False) -> Clones:
+def current_clones(adata: AnnData, key: str, layer: str | None = None, option: str = "layer") -> Clones:
     """Compute the consensus of each label in `obs[key]`, leaving out outliers and cells without a label."""
-    labels = clone_labels(adata, key)
-    copies = read_copy_numbers(adata, layer, use_raw)
+    labels = read_labels(adata, None, key, "cc.tl.scgal")
+    copies = fitted_copy_numbers(adata, key, layer, option)
     # Reading would turn a compact integer matrix into four times as many bytes.
-    states = copies.source if isinstance(copies.source, np.ndarray) and not copies.logged else copies.read()
-    return Clones(labels, consensus_states(states, labels.codes, len(labels.categories)), bins_of(copies.var))
+    as_stored = isinstance(copies.source, np.ndarray) and not copies.logged and copies.columns is None
+    states = consensus_states(copies.source if as_stored else copies.read(), labels.codes, len(labels.categories))
+    return Clones(labels, states, bins_of(copies.var), copies)
 
 
 def assignment_entry(adata: AnnData, key: str) -> Mapping[str, Any] | None:

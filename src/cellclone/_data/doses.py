@@ -7,15 +7,15 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._arrays.sampling import sample_by_group
 from .._genome.coordinates import genome_order
 from .._genome.profiles import ploidy
 from .._genome.tree import normal_states, sample_sex
 from .._models.dosage.assignment import Assigner, Assignment
 from .clones import Clones, current_clones
-from .copy_numbers import CopyNumbers, read_copy_numbers
+from .copy_numbers import CopyNumbers
 from .expression import Expression
 from .gene_bins import bins_of_genes
-from .sample import sample_by_group
 
 _SAMPLE_CELLS = 5000
 _MOST_BATCHES = 500
@@ -101,10 +101,11 @@ def read_doses(
     mask: NDArray[np.bool_] | None = None,
 ) -> Doses:
     """Find the current clones' copy numbers in the genes of `genes_var` that `mask` allows."""
-    clones, copies = current_clones(dna, clone_key, layer), read_copy_numbers(dna, layer)
+    clones = current_clones(dna, clone_key, layer, "dna_layer")
+    copies = clones.copies
     sex = sample_sex(clones.states, clones.bins, sex)
     profiles = np.vstack([clones.states, normal_states(clones.bins, sex)])
-    found = bins_of_genes(dna, dna.var, genes_var, genes_build)
+    found = bins_of_genes(dna, copies.var, genes_var, genes_build)
     called = ~np.isnan(profiles).any(axis=0) & (clones.bins["chromosome"] != "MT").to_numpy()
     genes = np.flatnonzero((found >= 0) & called[found] & (True if mask is None else mask))
     if not len(genes):

@@ -42,7 +42,7 @@ class Scale:
         return sparse.csr_array((values.astype(np.float32, copy=False), block.indices, block.indptr), shape=block.shape)
 
 
-def _checked(block: Any) -> sparse.csr_array:
+def _checked(block: Any, option: str) -> sparse.csr_array:
     """Return a block as float32 CSR with sorted, positive entries, or say what is wrong with its values."""
     if block.dtype.kind not in "buif":
         raise TypeError(f"The expression matrix holds {block.dtype} values. Convert it to numbers.")
@@ -51,9 +51,11 @@ def _checked(block: Any) -> sparse.csr_array:
     if not np.isfinite(lowest + highest):
         raise ValueError("The expression matrix has missing (NaN) or infinite values. Make them finite or remove them.")
     if lowest < 0:
+        # Only the calls that name their expression `layer` have a `use_raw` for it.
+        raw = ", or pass `use_raw=True` if they are in `.raw`" if option == "layer" else ""
         raise ValueError(
-            "The expression matrix has negative values, so it looks scaled or corrected. Point `layer=` at counts, "
-            "TPM or log-normalised values, or pass `use_raw=True` if they are in `.raw`."
+            f"The expression matrix has negative values, so it looks scaled or corrected. Point `{option}=` at counts, "
+            f"TPM or log-normalised values{raw}."
         )
     if lowest == 0 or not result.has_canonical_format:
         result = result.copy()
@@ -76,10 +78,10 @@ def _explains(scale: Scale, probe: sparse.csr_array) -> bool:
     return _whole_share(counts[(counts > 1) & (counts < 100)]) > 0.9
 
 
-def _probe(matrix: Any) -> sparse.csr_array:
+def _probe(matrix: Any, option: str) -> sparse.csr_array:
     """Read a few runs of rows from all over the matrix."""
     starts = np.unique(np.linspace(0, max(0, matrix.shape[0] - _PROBE_ROWS), _PROBE_RUNS).astype(int))
-    return sparse.vstack([_checked(matrix[start : start + _PROBE_ROWS]) for start in starts], format="csr")
+    return sparse.vstack([_checked(matrix[start : start + _PROBE_ROWS], option) for start in starts], format="csr")
 
 
 def _detect_scale(probe: sparse.csr_array) -> Scale:
@@ -96,22 +98,26 @@ def _detect_scale(probe: sparse.csr_array) -> Scale:
 
 
 class Expression:
-    """The chosen expression matrix of an AnnData, served as blocks of counts."""
+    """The chosen expression matrix of an AnnData, served as blocks of counts.
+
+    `option` is the caller's name for `layer`.
+    """
 
     var: pd.DataFrame
 
-    def __init__(self, adata: AnnData, layer: str | None = None, use_raw: bool = False) -> None:
-        matrix, self.var = select_matrix(adata, layer, use_raw)
+    def __init__(self, adata: AnnData, layer: str | None = None, use_raw: bool = False, option: str = "layer") -> None:
+        matrix, self.var = select_matrix(adata, layer, use_raw, option)
+        self.option = option
         self.matrix = row_major(matrix)
         self.shape: tuple[int, int] = matrix.shape
         base = None if layer is None else {"log1p": np.e, "log2p1": 2.0}.get(recorded_scale(adata, layer) or "")
-        probe = _probe(self.matrix)
+        probe = _probe(self.matrix, option)
         self._entries_per_row = probe.nnz / probe.shape[0]
         self.scale = _detect_scale(probe) if base is None else Scale(base, normalised=True)
 
     def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
         """Return the counts of a slice of rows, or of rows in rising order, as float32 CSR. Never edit it."""
-        return self.scale.counts(_checked(self.matrix[rows]))
+        return self.scale.counts(_checked(self.matrix[rows], self.option))
 
     def slices(self) -> list[slice]:
         """Cut the rows into blocks of bounded size."""
@@ -124,7 +130,7 @@ class Expression:
             return sparse.csr_array((0, self.shape[1]), dtype=np.float32)
         if isinstance(self.matrix, np.ndarray) or sparse.issparse(self.matrix):
             return self.read(within)
-        return self.scale.counts(_checked(self.matrix[block][within - block.start]))
+        return self.scale.counts(_checked(self.matrix[block][within - block.start], self.option))
 
     def affordable_rows(self) -> int:
         """Return how many rows like these a sample may hold in bounded memory."""

@@ -20,20 +20,30 @@ def modality(data: AnnData | MuData, mod: str | None, option: str = "mod") -> An
     return data
 
 
-def select_matrix(adata: AnnData, layer: str | None = None, use_raw: bool = False) -> tuple[Any, pd.DataFrame]:
-    """Return `X`, a layer or the raw matrix, without copying it, and the `var` of its columns."""
+def holder(data: AnnData | MuData, mod: str | None) -> AnnData:
+    """Return where results go: the modality `mod`, or with `None` the MuData itself, which has the same slots."""
+    return data if mod is None and isinstance(data, MuData) else modality(data, mod)
+
+
+def select_matrix(
+    adata: AnnData, layer: str | None = None, use_raw: bool = False, option: str = "layer"
+) -> tuple[Any, pd.DataFrame]:
+    """Return `X`, a layer or the raw matrix, without copying it, and the `var` of its columns.
+
+    `option` is the caller's name for `layer`.
+    """
     if use_raw:
         if layer is not None:
-            raise ValueError("Give either `layer` or `use_raw=True`, not both.")
+            raise ValueError(f"Give either `{option}` or `use_raw=True`, not both.")
         if adata.raw is None:
             raise ValueError("`use_raw=True` was given, but the data have no `.raw`. Leave `use_raw` out.")
         return adata.raw.X, adata.raw.var
     layers = [name for name in adata.layers if name is not None]
     if layer is not None and layer not in layers:
-        raise KeyError(f"There is no layer {layer!r}. Set `layer` to one of {layers}, or leave it out to use `X`.")
+        raise KeyError(f"There is no layer {layer!r}. Set `{option}` to one of {layers}, or leave it out to use `X`.")
     matrix = adata.X if layer is None else adata.layers[layer]
     if matrix is None:
-        raise ValueError(f"The data have no `X`. Load the full file, or set `layer` to one of {layers}.")
+        raise ValueError(f"The data have no `X`. Load the full file, or set `{option}` to one of {layers}.")
     if 0 in matrix.shape:
         raise ValueError(f"The matrix is empty ({matrix.shape[0]} cells by {matrix.shape[1]} features).")
     return matrix, adata.var

@@ -1,4 +1,4 @@
-"""Write results to AnnData and MuData, and read stored models back."""
+"""Write results to AnnData and MuData."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +9,12 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import NDArray
 
+from .._models.serialise import to_arrays
 from .._settings import logger
-from .modalities import modality
+from .modalities import holder, modality
+from .ownership import LEDGER_KEY, SCALES_KEY, check_free, extended_ledger, foreign_fields
 
 FORMAT_VERSION = 1
-_SCALES_KEY = "cellclone_scales"
 
 
 def seed_from(rng: int | np.random.Generator | None) -> int:
@@ -29,16 +30,6 @@ def string_labels(codes: NDArray[np.integer], n_labels: int | None = None) -> pd
     return pd.Categorical.from_codes(codes, [str(code) for code in range(count)])
 
 
-def storable(value: Any) -> Any:
-    """Convert options to the types that `.h5ad` and zarr can hold, leaving out those that are `None`."""
-    if isinstance(value, Mapping):
-        return {str(key): storable(item) for key, item in value.items() if item is not None}
-    if isinstance(value, tuple | list | pd.Index | pd.Series):
-        array = np.asarray(value)
-        return array.astype(object) if array.dtype.kind == "U" else array
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def check_writable(adata: AnnData, copy: bool = False) -> None:
     """Refuse data that could not take results, or be copied to take them."""
     if adata.isbacked and adata.is_view:
@@ -50,11 +41,24 @@ def check_writable(adata: AnnData, copy: bool = False) -> None:
 def store(data: AnnData | MuData, mod: str | None, **slots: Mapping[str, Any]) -> None:
     """Write all of a call's results at once, as in `store(data, "dna", obs={"key": labels}, uns={"key": info})`.
 
-    Values align by position. On a MuData, `obs` columns also go to `data.obs["mod:key"]`.
+    Values align by position. On a MuData, `obs` columns also go to `data.obs["mod:key"]`, and with `mod=None` the
+    results go to the MuData itself. Nothing is written if a field is the user's; a call that takes long asks
+    `check_free` before it starts.
     """
-    adata = modality(data, mod)
+    adata = holder(data, mod)
     check_writable(adata)
-    if isinstance(data, MuData) and data.is_view:
+    check_free(adata, None, **slots)
+    ledger = extended_ledger(adata, slots)
+    write_slots(data, mod, {**slots, "uns": {**slots.get("uns", {}), LEDGER_KEY: ledger}})
+    places = ", ".join(f"{slot}[{key!r}]" for slot, values in slots.items() for key in values)
+    logger.info("Stored %s%s.", places, "" if adata is data else f" in modality {mod!r}")
+
+
+def write_slots(data: AnnData | MuData, mod: str | None, slots: Mapping[str, Mapping[str, Any]]) -> None:
+    """Write fields as `store` does, whoever they belong to."""
+    adata = holder(data, mod)
+    in_modality = adata is not data
+    if in_modality and data.is_view:
         # Writing to `obs` makes a view actual, which replaces its modalities with copies.
         for key in slots.get("obs", ()):
             data.obs[f"{mod}:{key}"] = np.nan
@@ -65,10 +69,24 @@ def store(data: AnnData | MuData, mod: str | None, **slots: Mapping[str, Any]) -
     for key in slots.get("obs", ()):
         if f"{key}_colors" in adata.uns and f"{key}_colors" not in slots.get("uns", ()):
             del adata.uns[f"{key}_colors"]  # They belong to the labels that were replaced.
-        if isinstance(data, MuData):
+        if in_modality:
             data.obs[f"{mod}:{key}"] = _global_column(data, adata, str(mod), key)
-    places = ", ".join(f"{slot}[{key!r}]" for slot, values in slots.items() for key in values)
-    logger.info("Stored %s%s.", places, f" in modality {mod!r}" if isinstance(data, MuData) else "")
+            data.uns.pop(f"{mod}:{key}_colors", None)
+
+
+def store_coordinates(data: AnnData | MuData, mod: str, var: Mapping[str, Any], uns: Mapping[str, Any]) -> None:
+    """Store coordinates, which every later call finds by their fixed names. The user's own move to `original_...`."""
+    adata = modality(data, mod)
+    check_writable(adata)
+    fixed = {"var": ("chromosome", "start", "end"), "uns": ("genome",)}
+    slots: dict[str, dict[str, Any]] = {"var": dict(var), "uns": dict(uns)}
+    for slot, name in foreign_fields(adata, **fixed):
+        former = getattr(adata, slot)[name]
+        if not np.array_equal(*(pd.Series(values).astype(str) for values in (former, slots[slot][name]))):
+            slots[slot][f"original_{name}"] = former
+    check_free(adata, None, **{slot: set(slots[slot]) - set(fixed[slot]) for slot in slots})
+    slots["uns"][LEDGER_KEY] = extended_ledger(adata, slots)
+    write_slots(data, mod, slots)
 
 
 def _global_column(mdata: MuData, adata: AnnData, mod: str, key: str) -> Any:
@@ -86,21 +104,21 @@ def _global_column(mdata: MuData, adata: AnnData, mod: str, key: str) -> Any:
 
 def recorded_scale(adata: AnnData, layer: str | None) -> str | None:
     """Return the scale that a reader or a `pp` function recorded for `X` or a layer."""
-    scales = adata.uns.get(_SCALES_KEY, {})
+    scales = adata.uns.get(SCALES_KEY, {})
     return scales.get("X") if layer is None else scales.get("layers", {}).get(layer)
 
 
 def scale_record(adata: AnnData, layer: str | None, scale: str) -> dict[str, Any]:
     """Return the `uns` entry that adds this matrix's scale to the record."""
-    scales = dict(adata.uns.get(_SCALES_KEY, {}))
+    scales = dict(adata.uns.get(SCALES_KEY, {}))
     if layer is None:
-        return {_SCALES_KEY: scales | {"X": scale}}
-    return {_SCALES_KEY: scales | {"layers": dict(scales.get("layers", {})) | {layer: scale}}}
+        return {SCALES_KEY: scales | {"X": scale}}
+    return {SCALES_KEY: scales | {"layers": dict(scales.get("layers", {})) | {layer: scale}}}
 
 
 def model_entry(method: str, params: Mapping[str, Any], **contents: Any) -> dict[str, Any]:
     """Build `uns[key_added]` for a fitted model."""
-    return storable({"method": method, "format_version": FORMAT_VERSION, "params": params, **contents})
+    return to_arrays({"method": method, "format_version": FORMAT_VERSION, "params": params, **contents})
 
 
 def stored_model(adata: AnnData, key: str, methods: tuple[str, ...]) -> Mapping[str, Any]:

@@ -7,20 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._arrays.sampling import sample_by_group
 from .._models.ranks import shared_map
 from .expression import Expression
-
-
-def sample_by_group(groups: NDArray[np.integer], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Draw about `size` rows in rising order: in proportion to the groups, but at least a quarter of an even share."""
-    if len(groups) <= size:
-        return np.arange(len(groups))
-    sizes = np.bincount(groups)
-    quotas = np.ceil(np.maximum(sizes * size / len(groups), size / (4 * np.count_nonzero(sizes))))
-    shuffled = rng.permutation(len(groups))
-    order = shuffled[np.argsort(groups[shuffled], kind="stable")]
-    place_in_group = np.arange(len(groups)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return np.sort(order[place_in_group < quotas[groups[order]]])
 
 
 @dataclass(frozen=True)

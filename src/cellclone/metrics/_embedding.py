@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
+from .._arrays.sampling import sample_rows
 from .._data.options import check_count
 from .._data.rows import dense
 from ._labels import label_codes
@@ -23,7 +24,7 @@ def _points(embedding: ArrayLike) -> NDArray[np.number]:
 
 
 def _sample(cells: NDArray[np.intp], size: int, rng: int | np.random.Generator | None) -> NDArray[np.intp]:
-    return cells if len(cells) <= size else np.random.default_rng(rng).choice(cells, size, replace=False)
+    return sample_rows(cells, size, np.random.default_rng(rng))
 
 
 def _is_scorable(codes: NDArray[np.intp]) -> bool:

@@ -8,6 +8,7 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
+from .._data.fits import fit_behind
 from .._data.modalities import modality, obs_labels
 from .._data.results import seed_from
 from ._agreement import ari, deviation_ratio, f1, nmi
@@ -80,7 +81,7 @@ def evaluate(
 def _embedding(adata: AnnData, key: str, use_rep: str | Mapping[str, str] | None) -> ArrayLike | None:
     name = use_rep.get(key) if isinstance(use_rep, Mapping) else use_rep
     if name is None:
-        method = key.removesuffix("_subtype").removesuffix("_subclone")
+        method = fit_behind(adata, key).key
         return adata.obsm.get(f"X_{key}", adata.obsm.get(f"X_{method}"))
     if name not in adata.obsm:
         raise KeyError(f"There is no embedding {name!r} in `obsm`. Set `use_rep` to one of {list(adata.obsm)}.")

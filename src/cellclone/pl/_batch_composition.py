@@ -9,10 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from mudata import MuData
 
 from .._data.batches import batch_columns, read_batches
+from .._data.fits import fit_behind
 from ._canvas import Canvas
 from ._colors import INK, label_colors, palette, plotted_labels
 from ._legends import add_legends
-from ._lookup import MAKERS, batch_keys, find_modality
+from ._lookup import MAKERS, find_modality
 from ._marks import columns_width, stacked_shares
 
 
@@ -57,7 +58,7 @@ def batch_composition(
     """
     adata, mod = find_modality(data, mod, lambda adata: key in adata.obs)
     clusters = plotted_labels(adata, key, MAKERS.get(key))
-    columns = batch_columns(batch_key) or batch_keys(adata, key)
+    columns = batch_columns(batch_key) or fit_behind(adata, key).batch_keys
     if not columns:
         raise ValueError(f"No batches are recorded for {key!r}. Set `batch_key` to their column in `obs`.")
     counts = pd.crosstab(clusters, read_batches(adata, columns))

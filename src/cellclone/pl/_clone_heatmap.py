@@ -12,8 +12,9 @@ from mudata import MuData
 from numpy.typing import NDArray
 
 from .. import tl
-from .._data.clones import clone_labels
-from .._data.copy_numbers import read_copy_numbers
+from .._data.clones import fitted_copy_numbers
+from .._data.fits import fit_behind
+from .._data.labels import read_labels
 from .._data.modalities import modality
 from .._genome.profiles import bins_of
 from .._genome.tree import MOST_CLONES
@@ -21,7 +22,7 @@ from ._canvas import Canvas, inches
 from ._colors import COPY_NUMBER_COLORS, INK, MISSING, is_quantity, label_colors, plotted_labels
 from ._genome_axis import GenomeAxis
 from ._legends import add_legends
-from ._lookup import MAKERS, UNLABELLED, fitted_layer
+from ._lookup import MAKERS, UNLABELLED
 from ._marks import ribbon
 from ._raster import ROWS, cells_of_rows, order_cells, paint, pixel_weights
 from ._text import LINE, spread, text_width
@@ -120,9 +121,8 @@ def clone_heatmap(
     """
     adata = modality(data, dna_mod, "dna_mod")
     labels = plotted_labels(adata, clone_key, "cc.tl.scgal")
-    clones = clone_labels(adata, clone_key)
-    layer = fitted_layer(adata, clone_key, layer)
-    copies = read_copy_numbers(adata, layer)
+    clones = read_labels(data, dna_mod, clone_key)
+    copies = fitted_copy_numbers(adata, clone_key, layer)
     bins = bins_of(copies.var)
     genome = GenomeAxis(bins, chromosomes)
     keys = [annotate] if isinstance(annotate, str) else annotate
@@ -140,7 +140,7 @@ def clone_heatmap(
     groups[labels.isna()] = UNLABELLED
     groups = groups.fillna(_OUTLIERS).remove_unused_categories()
     sizes = groups.value_counts()
-    fine = adata.obs.get(f"{clone_key}_subclone", pd.Series(0, adata.obs_names))
+    fine = adata.obs.get(fit_behind(adata, clone_key).fine_key, pd.Series(0, adata.obs_names))
     fine_codes = np.where(clones.isna(), 0, pd.factorize(fine, sort=True)[0] + 1)
     order = order_cells(copies, groups.codes.astype(np.intp) * (fine_codes.max() + 1) + fine_codes)
     heights = np.maximum(np.rint(ROWS * sizes.to_numpy() / adata.n_obs).astype(int), ROWS // 200)

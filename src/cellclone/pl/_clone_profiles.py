@@ -18,7 +18,6 @@ from ._canvas import Canvas
 from ._colors import INK, RULE, label_colors
 from ._genome_axis import GenomeAxis
 from ._legends import add_key
-from ._lookup import fitted_layer
 from ._tracks import name_track, track_names
 
 _SHADE = "#f0ead6"
@@ -67,7 +66,7 @@ def clone_profiles(
     """
     adata = modality(data, dna_mod, "dna_mod")
     names = track_names(adata, clone_key, "cc.tl.scgal")
-    clones = current_clones(adata, clone_key, fitted_layer(adata, clone_key, layer))
+    clones = current_clones(adata, clone_key, layer)
     genome = GenomeAxis(clones.bins, chromosomes)
     colors = label_colors(data, dna_mod, clone_key)
     shown = clones.states[:, np.isfinite(genome.spans(clones.bins)[0])]

@@ -14,7 +14,6 @@ from ._canvas import Canvas, inches
 from ._colors import COPY_NUMBER_COLORS, INK, MISSING, RULE, label_colors
 from ._genome_axis import GenomeAxis
 from ._legends import add_key
-from ._lookup import fitted_layer
 from ._text import LINE, text_width
 from ._trees import children, draw_branches
 
@@ -86,7 +85,7 @@ def clone_tree(
     >>> axes = cc.pl.clone_tree(mdata, "clone", show=False)
     """
     adata = modality(data, dna_mod, "dna_mod")
-    tree = tl.clone_tree(adata, clone_key, sex=sex, min_length=min_length, layer=fitted_layer(adata, clone_key, layer))
+    tree = tl.clone_tree(adata, clone_key, sex=sex, min_length=min_length, layer=layer)
     nodes, colors = tree.obs, label_colors(data, dna_mod, clone_key)
     root, below = nodes.index[0], children(nodes)
     rows = _rows(below, root)

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from .._arrays.labels import indicator
 from .._arrays.normalise import scale_rows
-from .._data.clones import clone_labels, current_clones
+from .._data.clones import current_clones
 from .._data.expression import Expression
+from .._data.fits import fit_behind
 from .._data.gene_bins import bins_of_genes
+from .._data.labels import read_labels
 from .._data.modalities import modality
 from .._data.options import check_count
 from .._genome.coordinates import coordinates, genome_order
@@ -22,7 +24,6 @@ from ._canvas import Canvas
 from ._colors import INK, MISSING, RULE, label_colors
 from ._genome_axis import GenomeAxis
 from ._legends import add_key
-from ._lookup import fitted_layer, fitted_to_raw
 from ._tracks import name_track, track_names
 
 _LEAST_COUNTS, _FITTING_STEPS = 20, 5
@@ -129,17 +130,16 @@ def dosage(
         raise TypeError("This plot needs both DNA and RNA. Join them with `cc.pp.combine` first.")
     check_count("window", window)
     dna, rna = modality(mdata, dna_mod, "dna_mod"), modality(mdata, rna_mod, "rna_mod")
-    clones = current_clones(dna, clone_key, fitted_layer(dna, clone_key, layer))
+    clones = current_clones(dna, clone_key, layer)
     rna_key = rna_key or clone_key
     names = [name for name in track_names(rna, rna_key, "cc.tl.assign_clones") if name in clones.names]
     if not names:
         raise ValueError(
             f"No label in the RNA's obs[{rna_key!r}] is one of the clones {clones.names}. Run `cc.tl.assign_clones`."
         )
-    labels = clone_labels(rna, rna_key).set_categories(names)
-    rna_layer = fitted_layer(rna, rna_key, rna_layer)
-    expression = Expression(rna, rna_layer, use_raw=rna_layer is None and fitted_to_raw(rna, rna_key))
-    found = bins_of_genes(dna, dna.var, expression.var, rna.uns.get("genome"))
+    labels = read_labels(mdata, rna_mod, rna_key).set_categories(names)
+    expression = Expression(rna, *fit_behind(rna, rna_key).matrix(rna_layer, option="rna_layer"), option="rna_layer")
+    found = bins_of_genes(dna, clones.copies.var, expression.var, rna.uns.get("genome"))
     places = coordinates(expression.var)
     assert places is not None
     genome = GenomeAxis(clones.bins, chromosomes)

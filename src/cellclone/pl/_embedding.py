@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from .._arrays.normalise import log_normalise
 from .._data.expression import Expression
+from .._data.fits import fit_behind
+from .._data.labels import check_current
 from .._data.modalities import select_matrix
 from .._data.options import check_count
 from .._data.results import seed_from
@@ -21,7 +23,7 @@ from ._canvas import Canvas, inches
 from ._colors import MISSING, is_quantity, label_colors, plotted_labels
 from ._layouts import METHODS, copy_number_components, expression_components, layout
 from ._legends import add_legends, name_on_data
-from ._lookup import MAKERS, UNLABELLED, batch_keys, find_modality, fitted_layer, fitted_to_raw, model_key
+from ._lookup import MAKERS, UNLABELLED, find_modality, model_key
 from ._text import LINE, text_width
 
 _SIDE, _LONGEST_SIDE = 2.2, 5
@@ -149,22 +151,28 @@ def embedding(
     key = model_key(data, key, mod)
     adata, found = find_modality(data, mod, lambda adata: f"X_{key}" in adata.obsm)
     joint = isinstance(data, MuData) and mod is None and f"X_{key}" not in adata.obsm and f"X_{key}" in data.obsm
-    rna, fit = adata, key.removesuffix("_joint")
+    rna, labels = adata, key.removesuffix("_joint")
     if joint:
-        adata, (rna, _) = _joint_cells(data, key), find_modality(data, None, lambda part: f"{fit}_proba" in part.obsm)
+        adata, (rna, _) = (
+            _joint_cells(data, key),
+            find_modality(data, None, lambda part: f"{labels}_proba" in part.obsm),
+        )
+    fit = fit_behind(rna, labels)
+    check_current(data, fit)
     if f"X_{key}" not in adata.obsm:
         cure = f"Run `{MAKERS[key]}` first, or set" if key in MAKERS else "Set"
         raise KeyError(f"There is no obsm['X_{key}']. {cure} `key` to one of {list(adata.obsm)} without its 'X_'.")
     if before and joint:
         raise ValueError("DNA and RNA cells have no common space before they are joined. Leave `before` out.")
     if color is None:
-        usual = [fit, *(["modality"] if joint else batch_keys(adata, key))]
+        usual = [labels, *(["modality"] if joint else fit.batch_keys)]
         color = [name for name in usual if name in adata.obs]
     names = [color] if isinstance(color, str) else list(color)
     if not names:
         raise ValueError(f"Set `color` to genes or to columns of `obs`, which has {list(adata.obs)}.")
-    use_raw = use_raw or fitted_to_raw(rna, fit)
-    fitted = (None if use_raw else fitted_layer(rna, fit, None)), use_raw
+    # Labels can be drawn from results that were saved without their matrices.
+    needs_matrix = before or (layer is None and any(name not in adata.obs for name in names))
+    fitted = fit.matrix(use_raw=use_raw) if needs_matrix else (None, use_raw)
     source = (*fitted, False) if layer is None else (layer, False, True)
 
     seed = seed_from(rng)
@@ -179,8 +187,7 @@ def embedding(
     columns = {name: _column(adata, rna, name, cells, *source)[order] for name in names}
     spaces = {"after": latent[cells]}
     if before:
-        is_dna = adata.uns.get(key, {}).get("method") == "scgal"
-        components = copy_number_components if is_dna else expression_components
+        components = copy_number_components if fit.method == "scgal" else expression_components
         spaces = {"before": components(adata, cells, *fitted, seed)} | spaces
     layouts = {stage: layout(points, method, seed)[order] for stage, points in spaces.items()}
 

@@ -1,17 +1,14 @@
 """Find the modality that holds what a plot shows."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
+from .._data.fits import Fit, read_fit
 from .._data.modalities import modality
-from .._data.results import stored_model
 
 UNLABELLED = "(no label)"
-FINE_LEVELS = {"scgal": "subclone", "dacal": "subtype"}
 MAKERS = {
     "scgal": "cc.tl.scgal",
     "scgal_subclone": "cc.tl.scgal",
@@ -48,32 +45,8 @@ def model_key(data: AnnData | MuData, key: str | None, mod: str | None) -> str:
     return found[0]
 
 
-def find_model(
-    data: AnnData | MuData, key: str | None, mod: str | None
-) -> tuple[AnnData, str | None, str, Mapping[str, Any]]:
-    """Return the modality that holds a fitted model, its name, the model's key and the model."""
+def find_fit(data: AnnData | MuData, key: str | None, mod: str | None) -> tuple[Fit, str | None]:
+    """Return a fit of either method, and the name of its modality."""
     key = model_key(data, key, mod)
     adata, mod = find_modality(data, mod, lambda adata: f"X_{key}" in adata.obsm and key in adata.uns)
-    return adata, mod, key, stored_model(adata, key, ("scgal", "dacal"))
-
-
-def _fitted_params(adata: AnnData, key: str) -> Mapping[str, Any]:
-    """Return the options of the model that wrote the coarse or fine labels `key`; empty if there is none."""
-    entry = adata.uns.get(key.removesuffix("_subtype").removesuffix("_subclone"))
-    return entry.get("params", {}) if isinstance(entry, Mapping) else {}
-
-
-def fitted_layer(adata: AnnData, key: str, layer: str | None) -> str | None:
-    """Return `layer`, or else the layer to which the model behind `key` was fitted, if the data still have it."""
-    fitted = _fitted_params(adata, key).get("layer")
-    return fitted if layer is None and fitted is not None and fitted in adata.layers else layer
-
-
-def fitted_to_raw(adata: AnnData, key: str) -> bool:
-    """Tell whether the model behind `key` was fitted to `.raw`, and the data still have it."""
-    return bool(_fitted_params(adata, key).get("use_raw")) and adata.raw is not None
-
-
-def batch_keys(adata: AnnData, key: str) -> list[str]:
-    """Return the batch columns with which the model behind `key` was fitted."""
-    return [str(name) for name in np.atleast_1d(_fitted_params(adata, key).get("batch_key", []))]
+    return read_fit(adata, key, ("scgal", "dacal")), mod

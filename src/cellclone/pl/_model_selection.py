@@ -11,10 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from mudata import MuData
 from scipy.cluster.hierarchy import dendrogram
 
+from .._data.fits import FINE_LEVELS
 from ._canvas import Canvas
 from ._colors import INK, MISSING, label_colors, palette, plotted_labels
 from ._legends import add_legends
-from ._lookup import FINE_LEVELS, find_model
+from ._lookup import find_fit
 from ._marks import columns_width, name_columns
 
 
@@ -83,7 +84,8 @@ def model_selection(
     """
     if kind not in (None, "hierarchy", "bic"):
         raise ValueError(f"`kind` must be 'hierarchy' or 'bic', not {kind!r}.")
-    adata, mod, key, model = find_model(data, key, mod)
+    fit, mod = find_fit(data, key, mod)
+    adata, key, model = fit.adata, fit.key, fit.entry
     has_bic = len(model.get("bic", ())) > 0
     if kind == "bic" or (kind is None and has_bic and model["params"].get("preset") == "paper"):
         if not has_bic:

@@ -3,7 +3,7 @@
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from .._data.clones import clone_labels
+from .._data.labels import read_labels
 from ._colors import plotted_labels
 
 _MOST_TRACKS = 100
@@ -11,7 +11,7 @@ _MOST_TRACKS = 100
 
 def track_names(adata: AnnData, key: str, made_by: str) -> list[str]:
     """Return the clones that have cells, in the order in which they are plotted."""
-    present = clone_labels(adata, key, made_by).categories
+    present = read_labels(adata, None, key, made_by).categories
     if len(present) > _MOST_TRACKS:
         raise ValueError(
             f"obs[{key!r}] has {len(present)} clones, and this plot has room for {_MOST_TRACKS}. Plot a subset of "

@@ -8,7 +8,7 @@ from mudata import MuData
 
 from ._canvas import Canvas
 from ._colors import palette
-from ._lookup import find_model
+from ._lookup import find_fit
 
 
 def training(
@@ -45,10 +45,10 @@ def training(
     >>> cc.tl.scgal(mdata["dna"])
     >>> axes = cc.pl.training(mdata, show=False)
     """
-    _, _, key, model = find_model(data, key, mod)
-    history = pd.DataFrame(model["history"]).dropna(axis=1, how="all")
+    fit, _ = find_fit(data, key, mod)
+    history = pd.DataFrame(fit.entry["history"]).dropna(axis=1, how="all")
     if history.empty:
-        raise ValueError(f"The model in uns[{key!r}] needed no training, so there is no loss to draw.")
+        raise ValueError(f"The model in uns[{fit.key!r}] needed no training, so there is no loss to draw.")
     canvas = Canvas.wrapped(ax, history.shape[1], 3, 1.8, 1.3)
     panels = dict(zip(history.columns, canvas.panels, strict=False))
     epochs = range(1, len(history) + 1)

@@ -8,7 +8,7 @@ from mudata import MuData
 
 from .._data.gene_bins import bins_of_genes, gene_bin_names
 from .._data.modalities import modality
-from .._data.results import store
+from .._data.results import store_coordinates
 from .._genome.builds import KNOWN_BUILDS, build_name, fitting_builds
 from .._genome.coordinates import chromosomes, coordinates
 from .._genome.gene_names import gene_names
@@ -56,6 +56,8 @@ def annotate_genes(
     - `var["dna_bin"]`, the name of each gene's copy-number bin, if the MuData has bins with coordinates;
     - `uns["annotate_genes"]`, the number of genes with each outcome, and `uns["genome"]`.
 
+    Other coordinates that the genes had are kept, in `var["original_start"]` and so on.
+
     Examples
     --------
     >>> import cellclone as cc
@@ -94,7 +96,7 @@ def annotate_genes(
     if counts["placed"] < rna.n_vars / 2:
         warnings.warn(f"Most genes have no place ({summary}); see var['placement'].", stacklevel=2)
     data = data.copy() if copy else data
-    store(data, rna_mod, var=var, uns={"annotate_genes": counts, "genome": build or "unknown"})
+    store_coordinates(data, rna_mod, var, {"annotate_genes": counts, "genome": build or "unknown"})
     return data if copy else None
 
 

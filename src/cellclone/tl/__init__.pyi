@@ -7,6 +7,7 @@ from ._corrected_expression import corrected_expression
 from ._dacal import dacal
 from ._map_query import map_query
 from ._markers import markers
+from ._relabel import relabel
 from ._scgal import scgal
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "dacal",
     "map_query",
     "markers",
+    "relabel",
     "scgal",
 ]

@@ -14,10 +14,12 @@ from .._data.batches import batch_columns, read_batches
 from .._data.clones import assigned_probabilities
 from .._data.doses import read_doses
 from .._data.expression import Expression
+from .._data.fits import fit_entry
 from .._data.gene_bins import gene_bin_names
+from .._data.labels import derivation
 from .._data.modalities import modality, select_features
 from .._data.options import check_key, check_number
-from .._data.results import model_entry, seed_from, store
+from .._data.results import seed_from, store
 from .._genome.tree import build_tree, clades
 from .._models.dosage.assignment import Assigner
 from .._models.dosage.embedding import joint_embedding
@@ -132,12 +134,17 @@ def assign_clones(
     stage = assigner.clones or assigner.screen
     follows = np.full(len(found), np.nan)
     follows[genes] = 0 if stage is None else stage.follows(len(genes))
-    var = {f"{key}_dosage": follows, "dna_bin": gene_bin_names(dna.var, found)}
+    var = {f"{key}_dosage": follows, "dna_bin": gene_bin_names(doses.dna.var, found)}
     if use_raw:
         var = {name: pd.Series(values, expression.var.index).reindex(rna.var_names) for name, values in var.items()}
     params = {"clone_key": clone_key, "batch_key": batch_columns(batch_key) or None, "min_probability": min_probability}
     params |= {"sex": doses.sex, "dna_layer": dna_layer, "layer": layer, "use_raw": use_raw, "seed": seed}
-    entry = model_entry("assign_clones", params, **_summary(assigner, proba[eligible]))
+    entry = fit_entry(
+        "assign_clones",
+        params,
+        derived_from=derivation(mdata, dna_mod, clone_key),
+        **_summary(assigner, proba[eligible]),
+    )
     dna_blocks = (block for _, block in doses.dna.blocks())
     classes = np.column_stack([proba * (1 - outside[:, None]), outside])
     places = joint_embedding(doses.profiles, dna_blocks, clones.labels.codes, classes, leaning)
@@ -146,7 +153,8 @@ def assign_clones(
     table = pd.DataFrame(proba, rna.obs_names, clones.names)
     _align(mdata)
     store(mdata, rna_mod, obs=obs, var=var, obsm={f"{key}_proba": table}, uns={key: entry})
-    mdata.obsm[f"X_{key}_joint"] = _global_rows(mdata, dict(zip((dna_mod, rna_mod), places, strict=True)))
+    joint = _global_rows(mdata, dict(zip((dna_mod, rna_mod), places, strict=True)))
+    store(mdata, None, obsm={f"X_{key}_joint": joint})
     logger.info("Assigned %d of %d RNA cells, from %d genes.", obs[key].notna().sum(), rna.n_obs, len(genes))
     return mdata if copy else None
 

@@ -9,7 +9,9 @@ from mudata import MuData
 from numpy.typing import NDArray
 from scipy import stats
 
-from .._data.clones import assigned_probabilities, clone_labels
+from .._data.clones import assigned_probabilities
+from .._data.fits import fit_behind
+from .._data.labels import check_current, read_labels
 from .._data.modalities import modality, obs_labels
 from .._data.options import check_number
 
@@ -69,8 +71,9 @@ def clone_composition(
     groups = pd.DataFrame({key: obs_labels(adata, key) for key in keys}, range(adata.n_obs))
     probabilities = assigned_probabilities(adata, clone_key)
     if probabilities is None:
-        labels = clone_labels(adata, clone_key)
+        labels = read_labels(data, mod, clone_key, "cc.tl.scgal")
     else:
+        check_current(data, fit_behind(adata, clone_key))
         labels = obs_labels(adata, clone_key).set_categories(probabilities.columns)
         entry = adata.uns[clone_key]
         likelihoods = probabilities.to_numpy(np.float64) / entry["proportions"]

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from .._data.batches import read_batches
-from .._data.clones import assignment_entry, clone_labels
+from .._data.clones import assignment_entry
 from .._data.doses import Doses, read_doses
 from .._data.expression import Expression
+from .._data.fits import fit_behind
+from .._data.labels import check_current, read_labels
 from .._data.modalities import modality
 from .._data.options import check_number
 from .._data.results import seed_from
@@ -95,6 +97,7 @@ def clone_expression(
         raise ValueError(f"`fdr` must lie between 0 and 1, as in 0.05, not {fdr!r}.")
     dna, rna = modality(mdata, dna_mod, "dna_mod"), modality(mdata, rna_mod, "rna_mod")
     key = clone_key if rna_key is None else rna_key
+    check_current(mdata, fit_behind(rna, key))
     entry = assignment_entry(rna, key)
     params: Mapping[str, Any] = {} if entry is None else entry["params"]
     if layer is None and not use_raw:
@@ -142,7 +145,7 @@ def clone_expression(
 
 
 def _given_memberships(rna: AnnData, key: str, names: list[str]) -> NDArray[np.floating]:
-    labels = clone_labels(rna, key, "cc.tl.assign_clones")
+    labels = read_labels(rna, None, key, "cc.tl.assign_clones")
     if len(shared := labels.categories.intersection(names)) < 2:
         raise ValueError(
             f"The RNA's labels {list(labels.categories[:10])} have {len(shared)} of the DNA's clones {names[:10]}, and "

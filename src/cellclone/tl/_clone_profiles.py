@@ -34,7 +34,7 @@ def clone_profiles(
     dna_mod, rna_mod
         The modalities of a MuData. Genes are listed if the RNA has coordinates.
     layer
-        The layer with the copy numbers; `None` reads `X`.
+        The layer with the copy numbers; `None` reads the matrix of the fit.
 
     Returns
     -------
@@ -96,7 +96,7 @@ def _gene_states(clones: Clones, dna: AnnData, rna: AnnData | None) -> tuple[pd.
     if rna is None or genes is None or genes["chromosome"].isna().all():
         genes, found = clones.bins.iloc[:0], np.empty(0, np.intp)
     else:
-        found = bins_of_genes(dna, dna.var, rna.var, rna.uns.get("genome"))
+        found = bins_of_genes(dna, clones.copies.var, rna.var, rna.uns.get("genome"))
         genes = genes.set_axis(rna.var.get("original_name", rna.var_names))
     table = genes[found >= 0].reset_index(names="gene").astype({"gene": "category"})
     return table, clones.states[:, found[found >= 0]]

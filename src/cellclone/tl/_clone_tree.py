@@ -36,7 +36,7 @@ def clone_tree(
     min_length
         Shorter segments, in bases, are ignored as the caller's noise. The default is 0.05% of the genome (1.5 Mb).
     dna_mod, layer
-        The modality of a MuData, and the layer with the copy numbers; `None` reads `X`.
+        The modality of a MuData, and the layer with the copy numbers; `None` reads the matrix of the fit.
 
     Returns
     -------

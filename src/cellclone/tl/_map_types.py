@@ -13,10 +13,11 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
+from .._arrays.sampling import sample_by_group
 from .._arrays.variable_genes import choose_depth, choose_genes
 from .._data.expression import Expression
 from .._data.modalities import obs_labels
-from .._data.sample import read_sample, sample_by_group
+from .._data.sample import read_sample
 from .._models.dacal.alignment import align
 from .._models.dacal.features import Cells
 from .._models.dacal.model import fit

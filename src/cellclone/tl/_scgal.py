@@ -25,7 +25,7 @@ def _expression(data: AnnData | MuData, dna_mod: str, rna_mod: str | None, layer
         return None
     if rna_mod == dna_mod:
         raise ValueError(f"`dna_mod` and `rna_mod` are both {dna_mod!r}. Pass `rna_mod=None` to use the DNA alone.")
-    expression = Expression(modality(data, rna_mod, "rna_mod"), layer)
+    expression = Expression(modality(data, rna_mod, "rna_mod"), layer, option="rna_layer")
     # Training reads a sample, and a bad value outside it must not pass.
     for rows in expression.slices():
         expression.read(rows)

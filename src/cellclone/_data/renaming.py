@@ -1,0 +1,176 @@
+"""Work out everything that changes when labels are renamed or merged."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+
+from .fits import Fit, fit_behind, stored_fits
+from .labels import check_current, source_of
+from .modalities import holder, modality, obs_labels
+from .results import check_writable, write_slots
+
+Names = Mapping[str, str]
+Slots = dict[str, dict[str, Any]]
+
+# The columns of stored tables, such as the events and the markers, that hold labels.
+_LABEL_COLUMNS = ("clone", "relative", "type", "group", "node")
+
+
+class LabelColumn(NamedTuple):
+    """A column of `obs`, in the modality `mod` or else in the object itself."""
+
+    mod: str | None
+    column: str
+
+
+def label_holders(data: AnnData | MuData, key: str, mod: str | None) -> list[LabelColumn]:
+    """Return the column to rename, followed by the columns that were derived from it."""
+    if isinstance(data, MuData) and mod is None:
+        parts: dict[str | None, AnnData] = dict(data.mod)
+    else:
+        parts = {mod: modality(data, mod)}
+    if key == "dacal" and not any(key in part.obs for part in (data, *parts.values())):
+        key = "scgal" if any("scgal" in part.obs for part in parts.values()) else key
+    found = [name for name, part in parts.items() if key in part.obs]
+    sources = [name for name in found if source_of(fit_behind(parts[name], key)) is None] or found
+    if not sources:
+        obs_labels(holder(data, mod), key)  # Unless the MuData itself has the column, this names those that exist.
+        sources = [mod]
+    holders = [LabelColumn(name, key) for name in sources]
+    for name, part in data.mod.items() if isinstance(data, MuData) else ():
+        derived = [fit for fit in stored_fits(part) if source_of(fit) in holders and fit.key in part.obs]
+        for fit in derived:
+            check_current(data, fit)
+        holders += [LabelColumn(name, fit.key) for fit in derived]
+    return holders
+
+
+def _checked_names(mapping: Mapping[Any, Any], labels: list[str], column: str) -> Names:
+    names = {str(old): new for old, new in mapping.items()}
+    if unknown := [old for old in names if old not in labels]:
+        raise KeyError(f"obs[{column!r}] has no label {unknown[0]!r}. Its labels are {labels[:50]}.")
+    if unfit := [new for new in names.values() if not isinstance(new, str | int) or not str(new).strip()]:
+        raise ValueError(f"{unfit[0]!r} cannot be a label. Give each label a name of some text.")
+    return {old: str(new) for old, new in names.items()}
+
+
+def _renamed(labels: Any, names: Names) -> pd.Categorical:
+    """Rename categories; merged ones take the place of the first."""
+    labels = pd.Categorical(labels)
+    codes, merged = pd.factorize(np.array([names.get(str(old), str(old)) for old in labels.categories], dtype=object))
+    return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], list(merged))
+
+
+def _column_edits(adata: AnnData, column: str, names: Names, slots: Slots) -> None:
+    """Rename a column, and give each new label the colour of the first of its former labels."""
+    before = pd.Categorical(adata.obs[column])
+    slots["obs"][column] = _renamed(before, names)
+    colors = list(adata.uns.get(f"{column}_colors", ()))
+    if len(colors) >= len(before.categories) > 0:
+        merged = _renamed(pd.Categorical(before.categories, before.categories), names)
+        first = np.unique(merged.codes, return_index=True)[1]
+        slots["uns"][f"{column}_colors"] = [colors[place] for place in first]
+
+
+def _fine_names(fine_names: pd.Index, names: Names) -> Names:
+    """Let fine labels such as "3.0" follow the name of their parent, numbered anew within merged parents."""
+    renamed, counts = {}, Counter[str]()
+    for fine in fine_names:
+        parent, dot, number = fine.rpartition(".")
+        if dot and number.isdecimal():
+            parent = names.get(parent, parent)
+            renamed[fine] = f"{parent}.{counts[parent]}"
+            counts[parent] += 1
+    return renamed
+
+
+def _clade_names(clades: pd.Index, clones: list[str], names: Names) -> Names:
+    """Rename clades such as "0+2", listing each member once and in the order of the renamed clones."""
+    order = list(_renamed(pd.Categorical(clones, clones), names).categories)
+    renamed = {}
+    for clade in clades:
+        members = {names.get(clone, clone) for clone in clones if f"+{clone}+" in f"+{clade}+"}
+        if clade in clones:
+            members = {names.get(clade, clade)}
+        renamed[clade] = "+".join(name for name in order if name in members) or clade
+    return renamed
+
+
+def _table_renamed(table: pd.DataFrame, names: Names, fine_names: Names) -> pd.DataFrame:
+    fine = (table["level"] == "subtype").to_numpy() if "level" in table else np.zeros(len(table), bool)
+    columns = {column: _renamed(table[column], names) for column in _LABEL_COLUMNS if column in table}
+    if "group" in columns:
+        columns["group"] = np.where(fine, _renamed(table["group"], fine_names), columns["group"])
+    table = table.assign(**columns)
+    # Merged clones no longer differ.
+    return table[table["clone"] != table["relative"]].reset_index(drop=True) if "relative" in table else table
+
+
+def _summed(values: Any, labels: pd.Index, names: Names) -> pd.DataFrame:
+    """Add up the rows of the labels that are merged."""
+    groups = _renamed(pd.Categorical(labels, labels), names)
+    table = pd.DataFrame(values).groupby(groups, observed=True).sum()
+    return table.set_axis(table.index.astype(str))
+
+
+def _assignment_edits(fit: Fit, names: Names, entry: dict[str, Any], slots: Slots) -> None:
+    """Carry the new names into the probabilities and clades of RNA cells, and into the record of their source."""
+    adata, key = fit.adata, fit.key
+    table = adata.obsm.get(f"{key}_proba")
+    if isinstance(table, pd.DataFrame):
+        if unsaveable := [name for name in names.values() if "/" in name or name in (".", "_index")]:
+            raise ValueError(f"A clone named {unsaveable[0]!r} cannot be saved as a column. Name it without '/'.")
+        slots["obsm"][f"{key}_proba"] = _summed(table.T, table.columns, names).T
+        entry["proportions"] = _summed(entry["proportions"], table.columns, names).to_numpy().ravel()
+        if (clades := f"{key}_clade") in adata.obs:
+            renamed = _clade_names(obs_labels(adata, clades).categories, list(table.columns), names)
+            _column_edits(adata, clades, renamed, slots)
+    if (record := entry.get("derived_from")) is not None:
+        source = _renamed(pd.Categorical.from_codes(record["codes"], record["names"]), names)
+        entry["derived_from"] = {**record, "codes": source.codes, "names": source.categories.to_numpy(object)}
+
+
+def _edits_of(adata: AnnData, column: str, names: Names) -> Slots:
+    slots: Slots = {"obs": {}, "obsm": {}, "uns": {}}
+    _column_edits(adata, column, names, slots)
+    fit = fit_behind(adata, column)
+    coarse, fine = (names, {}) if column == fit.key else ({}, names)
+    if column not in (fit.key, fit.fine_key):
+        return slots
+    if fit.key in adata.uns and fit.method is not None:
+        entry = slots["uns"][fit.key] = dict(fit.entry)
+        if fit.fine_key is not None and "hierarchy" in entry:
+            stored_names = fit.fine_names(len(entry["hierarchy"]) + 1)
+            fine = fine or _fine_names(stored_names, coarse)
+            entry["fine_names"] = np.array([fine.get(name, name) for name in stored_names], dtype=object)
+            _column_edits(adata, fit.fine_key, fine, slots)
+        if "composition" in entry:
+            entry["composition"] = _summed(entry["composition"], entry["composition"].index, coarse)
+        if "events" in entry:
+            entry["events"] = _table_renamed(entry["events"], coarse, fine)
+        _assignment_edits(fit, coarse, entry, slots)
+    if isinstance(markers := adata.uns.get(f"{fit.key}_markers"), pd.DataFrame):
+        slots["uns"][f"{fit.key}_markers"] = _table_renamed(markers, coarse, fine)
+    return slots
+
+
+def renaming_edits(
+    data: AnnData | MuData, holders: list[LabelColumn], mapping: Mapping[Any, Any]
+) -> list[tuple[str | None, Slots]]:
+    """Return what to write in each modality, without writing it."""
+    labels = [name for mod, column in holders for name in pd.Categorical(holder(data, mod).obs[column]).categories]
+    names = _checked_names(mapping, list(dict.fromkeys(map(str, labels))), holders[0].column)
+    for mod, _ in holders:
+        check_writable(holder(data, mod))
+    return [(mod, _edits_of(holder(data, mod), column, names)) for mod, column in holders]
+
+
+def apply_edits(data: AnnData | MuData, edits: list[tuple[str | None, Slots]]) -> None:
+    """Write the edits. The user named the column, so it may be the user's own, and it stays so."""
+    for mod, slots in edits:
+        write_slots(data, mod, slots)

@@ -1,54 +1,52 @@
 # Each target sets up the virtual environment that it needs. Only Python 3.11 or later and make are assumed.
-PYTHON ?= python3
-NEWER_PYTHON ?= python3.12
 VENV ?= .venv
-NO_TORCH := $(VENV)-no-torch
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
+BIN := $(VENV)/bin
+endif
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+TESTED_TORCH := 2.13.0
+TESTS ?= --doctest-modules tests src
 
-# The tests run one process a core, so each keeps to one thread.
-ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1
-PYTEST := -m pytest -q -n auto --dist loadfile
-INSTALL := -m pip install --quiet --no-compile
+# Modules are compiled when they are first imported, which is far quicker than compiling all of torch at install.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs test-no-torch setup setup-no-torch
+.PHONY: demo test lint docs setup
 
 demo: $(VENV)/.package
-	$(VENV)/bin/cellclone demo
+	$(BIN)/cellclone demo
 
+# The tests run one process a core, so each keeps to one thread.
 test: setup
-	$(ONE_THREAD) $(VENV)/bin/python $(PYTEST) --doctest-modules tests src
+	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -q -n auto --dist loadfile $(TESTS)
 
-lint: setup
-	$(VENV)/bin/ruff check .
-	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
 
 # This also executes the tutorials.
-docs: setup
-	PATH="$(abspath $(VENV))/bin:$$PATH" sphinx-build -W -b html docs docs/_build/html
+docs: $(VENV)/.tools
+	PATH="$(abspath $(BIN)):$$PATH" sphinx-build -W -b html docs docs/_build/html
 
-# The tests that need no torch, on the anndata, mudata and pandas that only a newer Python gets.
-test-no-torch: setup-no-torch
-	$(ONE_THREAD) $(NO_TORCH)/bin/python $(PYTEST) tests
+setup: $(VENV)/.tests
 
-setup: $(VENV)/.tools
-setup-no-torch: $(NO_TORCH)/.tools
-
+# Where the tested torch has no wheel, the package's own requirement takes any that has.
 $(VENV)/.package: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python $(INSTALL) "pip>=25.1"
-	$(VENV)/bin/python $(INSTALL) torch==2.13.0
-	$(VENV)/bin/python $(INSTALL) -e .
+	$(INSTALL) "pip>=25.1"
+	-$(INSTALL) torch==$(TESTED_TORCH)
+	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/.tools: $(VENV)/.package
-	$(VENV)/bin/python $(INSTALL) --group test --group lint --group docs
+$(VENV)/.tests: $(VENV)/.package
+	$(INSTALL) --group test
 	touch $@
 
-$(NO_TORCH)/.tools: pyproject.toml
-	$(NEWER_PYTHON) -m venv $(NO_TORCH)
-	$(NO_TORCH)/bin/python $(INSTALL) "pip>=25.1"
-	$(NO_TORCH)/bin/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["dependencies"], sep="\n")' \
-		| grep -v '^torch' > $(NO_TORCH)/requirements.txt
-	$(NO_TORCH)/bin/python $(INSTALL) -r $(NO_TORCH)/requirements.txt --group test
-	$(NO_TORCH)/bin/python $(INSTALL) --no-deps -e .
+$(VENV)/.tools: $(VENV)/.tests
+	$(INSTALL) --group lint --group docs
 	touch $@

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._arrays.blocks import row_slices
 from .._genome.coordinates import genome_order
-from .results import scale_record
+from .copy_numbers import reader_record
 
 
 def check_memory(n_cells: int, n_features: int, n_matrices: int, cure: str) -> None:
@@ -25,9 +25,12 @@ def check_memory(n_cells: int, n_features: int, n_matrices: int, cure: str) -> N
 
 def compact(matrix: NDArray) -> NDArray:
     """Return whole numbers from 0 up in the smallest unsigned type that holds them, and anything else as it is."""
-    blocks = (matrix[rows] for rows in row_slices(len(matrix), matrix.shape[1], 2**20))
-    if matrix.dtype.kind != "f" or not all(((block == np.floor(block)) & (block >= 0)).all() for block in blocks):
+    if matrix.dtype.kind != "f":
         return matrix
+    for rows in row_slices(len(matrix), matrix.shape[1], 2**20):
+        block = matrix[rows]
+        if not np.all((block == np.floor(block)) & (block >= 0)):
+            return matrix
     largest = matrix.max(initial=0)
     return matrix.astype(np.min_scalar_type(int(largest))) if largest < 2**24 else matrix
 
@@ -56,7 +59,8 @@ def binned_anndata(
             var, matrices = var.iloc[order], {name: matrix.take(order, axis=1) for name, matrix in matrices.items()}
     matrices = {name: np.ascontiguousarray(matrix) for name, matrix in matrices.items()}
     adata = AnnData(matrices.pop("X"), obs=obs, var=var, layers=matrices)
-    adata.uns.update(
-        ({} if genome is None else {"genome": genome}) | (scale_record(adata, None, scale) if scale else {})
-    )
+    if genome is not None:
+        adata.uns["genome"] = genome
+    if scale not in (None, "unknown"):
+        adata.uns.update(reader_record(adata, str(scale)))
     return adata

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,28 @@ from numpy.typing import ArrayLike, NDArray
 from .._arrays.blocks import row_slices
 from .._genome.coordinates import coordinates
 from .modalities import select_features, select_matrix
-from .results import recorded_scale
+from .results import recorded_scale, scale_record
 from .rows import dense, row_major
+from .scales import Scale, appearance, look_alike, probed_rows
 
-_PROBE_ROWS = 64
-# No tumour has this ploidy, and few libraries have fewer reads in a bin.
-_LARGEST_PLOIDY = 12
+_APPEARANCE_KEY = "X_as_read"
+# The largest amplifications have some hundreds of copies.
+_MOST_COPIES = 10_000
+_LOG_RATIOS = "The values are log ratios, not copy numbers. Convert them with `ploidy * {}`"
+_REFUSALS = {
+    "reads": "The values look like read counts, not copy numbers. Run a copy-number caller on them",
+    "ratio": (
+        "The values look like ratios centred on 1, not absolute copy numbers. Multiply each cell's ratios by its "
+        "ploidy, round those of a haploid genome"
+    ),
+    "log2_ratio": _LOG_RATIOS.format("2**x"),
+    "ln_ratio": _LOG_RATIOS.format("exp(x)"),
+    "log_copies": "The values look like logarithms, such as log2(copies + 1), not copy numbers. Undo the logarithm",
+    "mixed": (
+        "The cells are on mixed scales: some hold copy numbers, and others ratios centred on 1 or read counts. "
+        "Convert or remove those cells, round them if they are haploid"
+    ),
+}
 
 
 def to_log2(copies: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -63,8 +79,53 @@ class CopyNumbers:
         """Yield every block of rows with its place."""
         return ((rows, self.read(rows)) for rows in row_slices(self.shape[0], self.source.shape[1], 2**22))
 
+    def probe(self) -> NDArray[np.float32]:
+        """Return the few rows by which the scale is judged."""
+        return self.read(probed_rows(self.shape[0]))
 
-def _check_range(copies: CopyNumbers) -> None:
+
+def open_matrix(
+    adata: AnnData, layer: str | None = None, use_raw: bool = False, mask_var: str | ArrayLike | None = None
+) -> CopyNumbers:
+    """Serve the chosen matrix whatever its scale, without a copy and without checking its values."""
+    matrix, var = select_matrix(adata, layer, use_raw)
+    if matrix.dtype.kind not in "buif":
+        raise TypeError(f"The copy-number matrix holds {matrix.dtype} values. Convert it to numbers.")
+    mask = select_features(var, mask_var)
+    return CopyNumbers(
+        row_major(matrix),
+        var if mask is None else var[mask],
+        None if mask is None else np.flatnonzero(mask),
+        logged=not use_raw and recorded_scale(adata, layer) == "log2",
+    )
+
+
+def reader_record(adata: AnnData, scale: str) -> dict[str, Any]:
+    """Return the `uns` entry that records the scale of `X`, with how its values look now."""
+    ((key, scales),) = scale_record(adata, None, scale).items()
+    return {key: scales | {_APPEARANCE_KEY: appearance(open_matrix(adata).probe())}}
+
+
+def _scale(adata: AnnData, values: CopyNumbers, is_x: bool) -> Scale:
+    now = appearance(values.probe())
+    as_read = adata.uns.get("cellclone_scales", {}).get(_APPEARANCE_KEY)
+    recorded = recorded_scale(adata, None)
+    if is_x and recorded and as_read is not None and look_alike(as_read, now):
+        return cast("Scale", recorded)
+    return cast("Scale", now["scale"])
+
+
+def matrix_scale(adata: AnnData, layer: str | None = None, use_raw: bool = False) -> Scale:
+    """Tell whether a matrix holds copy numbers, reads, ratios or log ratios.
+
+    The scale that a reader recorded is believed for as long as the values look as they did when they were read. Once
+    the user has converted them, or where nothing is recorded, the values decide.
+    """
+    return _scale(adata, open_matrix(adata, layer, use_raw), layer is None and not use_raw)
+
+
+def _largest_value(copies: CopyNumbers) -> float:
+    """Return the largest value, after refusing those that no copy number or read count can have."""
     extremes = np.array([(np.fmin.reduce(block, None), np.fmax.reduce(block, None)) for _, block in copies.blocks()])
     if np.isnan(extremes).all():
         raise ValueError("Every copy number is missing (NaN). Point `layer=` at the calls.")
@@ -73,46 +134,21 @@ def _check_range(copies: CopyNumbers) -> None:
     if np.nanmin(extremes) < 0:
         raise ValueError(
             "The copy numbers have negative values, so they look like log ratios or codes for a missing call. Convert "
-            "log2 ratios with `ploidy * 2**x`, set missing calls to NaN, or point `layer=` at absolute copy numbers."
+            "log2 ratios with `ploidy * 2**x` and CopyKAT's with `ploidy * exp(x)`, set missing calls to NaN, or point "
+            "`layer=` at absolute copy numbers."
         )
+    return float(np.nanmax(extremes))
 
 
-def _has_counting_noise(probe: NDArray[np.floating]) -> bool:
-    """Tell whether values scatter as much as Poisson counts, both along the genome and from cell to cell."""
-    if min(probe.shape) < 2 or probe.shape[1] < 200 or np.nanmax(probe) < 9:
-        return False
-    # A Poisson difference has a mean size of about 1.1 times the root of the mean.
-    scatter = [np.abs(np.diff(probe, axis=axis)) for axis in (0, 1)]
-    return all(np.nansum(gaps) > 0.95 * np.sqrt(np.nanmean(probe)) * np.isfinite(gaps).sum() for gaps in scatter)
-
-
-def _check_scale(adata: AnnData, copies: CopyNumbers, layer: str | None, use_raw: bool) -> None:
-    """Judge by the values, since the recorded scale goes stale once a user converts them."""
-    rows = np.unique(np.linspace(0, copies.shape[0] - 1, _PROBE_ROWS).astype(int))
-    probe = copies.read(rows)
-    called = probe[np.isfinite(probe)]
-    if not called.any():
-        return
-    level = float(np.median(called[called > 0]))
-    whole = np.mean(called == np.rint(called)) > 0.5
-    layers = [name for name in adata.layers if name not in (None, layer)]
-    elsewhere = f"point `layer=` at the calls (the layers are {layers})" if layers else "load the caller's calls"
-    if layer is None and not use_raw and "state" in layers:
-        states = CopyNumbers(row_major(adata.layers["state"]), copies.var, copies.columns).read(rows)
-        if not 0.75 * np.nanmean(states) <= called.mean() <= 1.33 * np.nanmean(states):
-            raise ValueError(
-                "`X` does not match the copy numbers in layers['state'], so it seems to hold read counts, allele "
-                "counts or ratios, as in scgenome's files. Pass `layer='state'`."
-            )
-    if level > _LARGEST_PLOIDY or _has_counting_noise(probe):
+def _check_against_states(adata: AnnData, copies: CopyNumbers) -> None:
+    """Refuse an `X` that is far from the calls in `layers["state"]`."""
+    values = copies.probe()
+    states = CopyNumbers(row_major(adata.layers["state"]), copies.var, copies.columns).probe()
+    called = np.isfinite(values) & np.isfinite(states)
+    if not 0.75 * states[called].sum() <= values[called].sum() <= 1.33 * states[called].sum():
         raise ValueError(
-            f"The values look like read counts (their median is {level:.3g}), not copy numbers. Run a copy-number "
-            f"caller on them, or {elsewhere}."
-        )
-    if not whole and level < 1.4:
-        raise ValueError(
-            f"The values look like ratios centred on 1, or logarithms (their median is {level:.3g}), not absolute "
-            f"copy numbers. Multiply each cell's ratios by its ploidy, round those of a haploid genome, or {elsewhere}."
+            "`X` does not match the copy numbers in layers['state'], so it seems to hold read counts, allele "
+            "counts or ratios, as in scgenome's files. Pass `layer='state'`."
         )
 
 
@@ -123,16 +159,20 @@ def read_copy_numbers(
 
     The `log2` layer of `pp.prepare_dna` is turned back into copy numbers.
     """
-    matrix, var = select_matrix(adata, layer, use_raw)
-    if matrix.dtype.kind not in "buif":
-        raise TypeError(f"The copy-number matrix holds {matrix.dtype} values. Convert it to numbers.")
-    mask = select_features(var, mask_var)
-    copies = CopyNumbers(
-        row_major(matrix),
-        var if mask is None else var[mask],
-        None if mask is None else np.flatnonzero(mask),
-        logged=not use_raw and recorded_scale(adata, layer) == "log2",
-    )
-    _check_range(copies)
-    _check_scale(adata, copies, layer, use_raw)
+    copies = open_matrix(adata, layer, use_raw, mask_var)
+    largest = _largest_value(copies)
+    is_x = layer is None and not use_raw
+    layers = [name for name in adata.layers if name not in (None, layer)]
+    if is_x and "state" in layers:
+        _check_against_states(adata, copies)
+    scale = _scale(adata, copies, is_x)
+    # The `log2` layer was made from copy numbers that had passed this check.
+    if scale in _REFUSALS and not copies.logged:
+        elsewhere = f"point `layer=` at the calls (the layers are {layers})" if layers else "load the caller's calls"
+        raise ValueError(f"{_REFUSALS[scale]}, or {elsewhere}.")
+    if largest > _MOST_COPIES:
+        raise ValueError(
+            f"A value of {largest:,.0f} is too large for a copy number, and may be a code for a missing call. "
+            "Set such values to NaN."
+        )
     return copies

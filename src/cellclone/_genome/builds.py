@@ -8,8 +8,8 @@ import pandas as pd
 from .coordinates import chromosomes
 
 KNOWN_BUILDS = {
-    "hg19": "hg19|grch37|b37|hs37d5",
-    "hg38": "hg38|grch38|b38",
+    "hg19": "hg19|grch37|b37|hs37|g1k_v37|assembly19",
+    "hg38": "hg38|grch38|b38|hs38|assembly38",
     "hs1": "hs1|chm13|t2t",
     "mm9": "mm9|ncbim37|mgscv37",
     "mm10": "mm10|grcm38",
@@ -22,6 +22,11 @@ def build_name(name: object) -> str | None:
     text = "" if name is None else str(name).strip().lower()
     known = next((build for build, spellings in KNOWN_BUILDS.items() if re.search(spellings, text)), None)
     return known or (None if text in ("", "unknown", "none") else text)
+
+
+def builds_agree(*names: object) -> bool:
+    """Tell whether names such as "hg38" and "GRCh38" mean one build. A missing name agrees with any."""
+    return len({build_name(name) for name in names} - {None}) <= 1
 
 
 @cache
@@ -40,7 +45,7 @@ def fitting_builds(places: pd.DataFrame) -> list[str]:
     """
     last = places.groupby("chromosome", observed=True)["start"].max()
     reach = _lengths().rdiv(last.set_axis(list(last.index)), axis=0)
-    return [build for build, shares in reach.items() if shares.max() <= 1 and (shares > 0.9).sum() >= 10]
+    return [build for build, filled in reach.items() if filled.max() <= 1 and (filled > 0.9).sum() >= 10]
 
 
 def _claim(places: pd.DataFrame, name: object) -> tuple[list[str], str]:
@@ -59,13 +64,16 @@ def check_same_genome(bins: pd.DataFrame, bins_build: object, genes: pd.DataFram
             f"No chromosome name of the genes ({of_genes[:5]}) matches one of the copy-number bins ({of_bins[:5]}). "
             "Rename the values of var['chromosome'] to 1, 2, ..., X in both."
         )
-    (for_bins, bins_grounds), (for_genes, genes_grounds) = _claim(bins, bins_build), _claim(genes, genes_build)
-    named = {build_name(bins_build), build_name(genes_build)}
-    if not (for_bins and for_genes) or len(named & KNOWN_BUILDS.keys()) == 2:
-        for_bins, for_genes = ([name] if (name := build_name(given)) else [] for given in (bins_build, genes_build))
+    for_bins, bins_grounds = _claim(bins, bins_build)
+    for_genes, genes_grounds = _claim(genes, genes_build)
+    both_named = build_name(bins_build) in KNOWN_BUILDS and build_name(genes_build) in KNOWN_BUILDS
+    if for_bins and for_genes and not both_named:
+        agree, wanted = bool(set(for_bins) & set(for_genes)), for_bins[0]
+    else:
+        agree, wanted = builds_agree(bins_build, genes_build), str(build_name(bins_build))
         bins_grounds, genes_grounds = str(bins_build), str(genes_build)
-    if for_bins and for_genes and not set(for_bins) & set(for_genes):
+    if not agree:
         raise ValueError(
             f"The genome builds differ: the copy numbers are on {bins_grounds} and the genes on {genes_grounds}. Run "
-            f"`cc.pp.annotate_genes` with gene positions on {for_bins[0]}, or correct a wrong uns['genome']."
+            f"`cc.pp.annotate_genes` with gene positions on {wanted}, or correct a wrong uns['genome']."
         )

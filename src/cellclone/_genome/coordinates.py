@@ -9,10 +9,24 @@ from numpy.typing import ArrayLike, NDArray
 _LAST = {"X": 1, "Y": 2, "MT": 3}
 
 
+def _refseq_names() -> dict[str, str]:
+    """Name RefSeq's accessions, which run in karyotype order, for human, T2T-CHM13 and mouse chromosomes."""
+    names = {"NC_012920": "MT", "NC_001807": "MT", "NC_005089": "MT"}
+    for first, n_autosomes in ((1, 22), (60925, 22), (67, 19)):
+        for number, name in enumerate([*range(1, n_autosomes + 1), "X", "Y"], first):
+            names[f"NC_{number:06}"] = str(name)
+    return names
+
+
+_REFSEQ = _refseq_names()
+
+
 def _chromosome_name(spelling: object) -> str:
     name = re.sub(r"^chr(om(osome)?)?[_ ]?", "", str(spelling).strip(), flags=re.IGNORECASE)
     if number := re.fullmatch(r"0*(\d+)(\.0)?", name):
         return number[1]
+    if (accession := name.partition(".")[0]) in _REFSEQ:
+        return _REFSEQ[accession]
     return {"X": "X", "Y": "Y", "Z": "Z", "W": "W", "M": "MT", "MT": "MT"}.get(name.upper(), name)
 
 

@@ -24,8 +24,17 @@ def to_axis(places: pd.DataFrame, names: pd.Index) -> Intervals:
 
 def from_axis(intervals: Intervals, names: pd.Index) -> pd.DataFrame:
     """Undo `to_axis`."""
-    (codes, start), end = np.divmod(intervals[0], 2**POSITION_BITS), intervals[1] % 2**POSITION_BITS
+    codes, start = np.divmod(intervals[0], 2**POSITION_BITS)
+    end = intervals[1] % 2**POSITION_BITS
     return pd.DataFrame({"chromosome": pd.Categorical.from_codes(codes, names), "start": start, "end": end})
+
+
+def are_zero_based(places: pd.DataFrame) -> bool:
+    """Tell whether starts count from 0: one is 0, or more intervals start where another ends than just after it."""
+    start, end = to_axis(places, places["chromosome"].cat.categories)
+    at_an_end = pd.Series(start).isin(end[end > start]).sum()
+    after_an_end = pd.Series(start).isin(end + 1).sum()
+    return bool(places["start"].min() == 0 or at_an_end > after_an_end)
 
 
 def first_overlap(intervals: Intervals) -> tuple[int, int] | None:
@@ -51,7 +60,8 @@ def even_bins(intervals: Intervals, size: int) -> Intervals:
     start, end = common_pieces(intervals)
     offset = start >> POSITION_BITS << POSITION_BITS
     first, last = (offset + np.maximum(position - offset - 1, 0) // size * size + 1 for position in (start, end))
-    first[1:] += size * (first[1:] == last[:-1])
+    # A bin that two neighbouring pieces touch is counted once.
+    first[1:] += np.where(first[1:] == last[:-1], size, 0)
     counts = (last - first) // size + 1
     if counts.sum() > MOST_BINS:
         raise ValueError(
@@ -81,7 +91,8 @@ def resample(intervals: Intervals, values: NDArray, grid: Intervals, statistic: 
     start, end, values = start[runs], end[np.append(runs[1:], 0) - 1], values[runs]
     first = np.searchsorted(grid[1], start)
     counts = np.searchsorted(grid[0], end, "right") - first
-    run, target = np.repeat(np.arange(len(runs)), counts), np.repeat(first, counts) + _places_within(counts)
+    run = np.repeat(np.arange(len(runs)), counts)
+    target = np.repeat(first, counts) + _places_within(counts)
     shared = np.minimum(end[run], grid[1][target]) - np.maximum(start[run], grid[0][target]) + 1
     bases = np.bincount(target, shared, len(result))
     covered = bases > 0

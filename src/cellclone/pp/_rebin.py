@@ -1,17 +1,17 @@
 """Put samples with different bins or segments on one grid."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from .._data.binned import bin_names, binned_anndata, check_memory
-from .._data.copy_numbers import CopyNumbers, read_copy_numbers
+from .._data.copy_numbers import CopyNumbers, open_matrix, read_copy_numbers
 from .._data.options import check_count, check_key
-from .._data.rows import row_major
-from .._genome.builds import build_name
+from .._genome.builds import build_name, builds_agree
 from .._genome.coordinates import chromosomes, coordinates, genome_order
 from .._genome.grids import Intervals, Statistic, even_bins, first_overlap, from_axis, resample, to_axis
 from .._settings import logger, progress
@@ -78,27 +78,33 @@ def rebin(
     if given:
         new = _checked_grid(given[0], names)
     else:
-        new = even_bins((np.concatenate([s for s, _ in old]), np.concatenate([e for _, e in old])), bin_size or 500_000)
+        starts, ends = np.concatenate(old, axis=1)
+        new = even_bins((starts, ends), bin_size or 500_000)
 
     alleles = [name for name in ("cn_a", "cn_b") if all(name in adata.layers for adata in samples.values())]
     check_memory(len(obs), len(new[0]), 1 + len(alleles), "Choose larger bins.")
-    sources = {"X": copies} | {
-        name: [CopyNumbers(row_major(adata.layers[name]), adata.var) for adata in samples.values()] for name in alleles
-    }
+    sources = {"X": copies}
+    for name in alleles:
+        sources[name] = [open_matrix(adata, name) for adata in samples.values()]
     matrices = {name: np.empty((len(obs), len(new[0])), np.float32) for name in sources}
     for name, parts in sources.items():
-        profiles = (
-            (intervals, row[columns])
-            for part, intervals, columns in zip(parts, old, (part.index.to_numpy() for part in places), strict=True)
-            for _, block in part.blocks()
-            for row in block
-        )
-        for cell, (intervals, profile) in enumerate(progress(profiles, "Rebinning", len(obs))):
+        for cell, (intervals, profile) in enumerate(progress(_profiles(parts, old, places), "Rebinning", len(obs))):
             matrices[name][cell] = resample(intervals, profile, new, statistic)
     if np.isnan(np.fmax.reduce(matrices["X"], None)):
         raise ValueError("No bin of `grid` overlaps the data. Compare their chromosome names and positions.")
     logger.info("Put %d cells on %d bins.", *matrices["X"].shape)
     return binned_anndata(matrices, obs, from_axis(new, names), "copy_number", genome)
+
+
+def _profiles(
+    samples: list[CopyNumbers], grids: list[Intervals], places: list[pd.DataFrame]
+) -> Iterator[tuple[Intervals, NDArray[np.float32]]]:
+    """Yield the bins and the values of every cell of every sample, in genome order."""
+    for sample, grid, bins in zip(samples, grids, places, strict=True):
+        columns = bins.index.to_numpy()
+        for _, block in sample.blocks():
+            for profile in block:
+                yield grid, profile[columns]
 
 
 def _samples(data: AnnData | Mapping[str, AnnData] | Sequence[AnnData]) -> dict[str, AnnData]:
@@ -111,7 +117,7 @@ def _samples(data: AnnData | Mapping[str, AnnData] | Sequence[AnnData]) -> dict[
 
 def _genome(samples: list[AnnData]) -> str | None:
     builds = [str(adata.uns["genome"]) for adata in samples if build_name(adata.uns.get("genome"))]
-    if len(set(map(build_name, builds))) > 1:
+    if not builds_agree(*builds):
         raise ValueError(f"The genome builds differ: {sorted(set(builds))}. Lift the coordinates over to one first.")
     return next(iter(builds), None)
 

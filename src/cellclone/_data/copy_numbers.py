@@ -12,19 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 from .._arrays.blocks import row_slices
 from .._genome.coordinates import coordinates
 from .modalities import select_features, select_matrix
-from .results import recorded_scale, scale_record
+from .results import SCALES_KEY, recorded_scale, scale_record
 from .rows import dense, row_major
 from .scales import Scale, appearance, look_alike, probed_rows
 
 _APPEARANCE_KEY = "X_as_read"
 # The largest amplifications have some hundreds of copies.
 _MOST_COPIES = 10_000
-_LOG_RATIOS = "The values are log ratios, not copy numbers. Convert them with `ploidy * {}`"
+_LOG_RATIOS = "The values are log ratios, not copy numbers. Convert them with `cc.pp.call_states` or `ploidy * {}`"
 _REFUSALS = {
-    "reads": "The values look like read counts, not copy numbers. Run a copy-number caller on them",
+    "reads": "The values look like read counts, not copy numbers. Run `cc.pp.call_states` on them",
     "ratio": (
-        "The values look like ratios centred on 1, not absolute copy numbers. Multiply each cell's ratios by its "
-        "ploidy, round those of a haploid genome"
+        "The values look like ratios centred on 1, not absolute copy numbers. Run `cc.pp.call_states`, multiply each "
+        "cell's ratios by its ploidy, round those of a haploid genome"
     ),
     "log2_ratio": _LOG_RATIOS.format("2**x"),
     "ln_ratio": _LOG_RATIOS.format("exp(x)"),
@@ -85,10 +85,14 @@ class CopyNumbers:
 
 
 def open_matrix(
-    adata: AnnData, layer: str | None = None, use_raw: bool = False, mask_var: str | ArrayLike | None = None
+    adata: AnnData,
+    layer: str | None = None,
+    use_raw: bool = False,
+    mask_var: str | ArrayLike | None = None,
+    option: str = "layer",
 ) -> CopyNumbers:
     """Serve the chosen matrix whatever its scale, without a copy and without checking its values."""
-    matrix, var = select_matrix(adata, layer, use_raw)
+    matrix, var = select_matrix(adata, layer, use_raw, option)
     if matrix.dtype.kind not in "buif":
         raise TypeError(f"The copy-number matrix holds {matrix.dtype} values. Convert it to numbers.")
     mask = select_features(var, mask_var)
@@ -102,13 +106,13 @@ def open_matrix(
 
 def reader_record(adata: AnnData, scale: str) -> dict[str, Any]:
     """Return the `uns` entry that records the scale of `X`, with how its values look now."""
-    ((key, scales),) = scale_record(adata, None, scale).items()
-    return {key: scales | {_APPEARANCE_KEY: appearance(open_matrix(adata).probe())}}
+    scales = scale_record(adata, None, scale)[SCALES_KEY]
+    return {SCALES_KEY: scales | {_APPEARANCE_KEY: appearance(open_matrix(adata).probe())}}
 
 
 def _scale(adata: AnnData, values: CopyNumbers, is_x: bool) -> Scale:
     now = appearance(values.probe())
-    as_read = adata.uns.get("cellclone_scales", {}).get(_APPEARANCE_KEY)
+    as_read = adata.uns.get(SCALES_KEY, {}).get(_APPEARANCE_KEY)
     recorded = recorded_scale(adata, None)
     if is_x and recorded and as_read is not None and look_alike(as_read, now):
         return cast("Scale", recorded)
@@ -124,23 +128,23 @@ def matrix_scale(adata: AnnData, layer: str | None = None, use_raw: bool = False
     return _scale(adata, open_matrix(adata, layer, use_raw), layer is None and not use_raw)
 
 
-def _largest_value(copies: CopyNumbers) -> float:
+def _largest_value(copies: CopyNumbers, option: str) -> float:
     """Return the largest value, after refusing those that no copy number or read count can have."""
     extremes = np.array([(np.fmin.reduce(block, None), np.fmax.reduce(block, None)) for _, block in copies.blocks()])
     if np.isnan(extremes).all():
-        raise ValueError("Every copy number is missing (NaN). Point `layer=` at the calls.")
+        raise ValueError(f"Every copy number is missing (NaN). Point `{option}=` at the calls.")
     if np.isinf(extremes).any():
         raise ValueError("The copy numbers have infinite values. Make them finite, or NaN where there is no call.")
     if np.nanmin(extremes) < 0:
         raise ValueError(
             "The copy numbers have negative values, so they look like log ratios or codes for a missing call. Convert "
-            "log2 ratios with `ploidy * 2**x` and CopyKAT's with `ploidy * exp(x)`, set missing calls to NaN, or point "
-            "`layer=` at absolute copy numbers."
+            "log ratios with `cc.pp.call_states` or `ploidy * 2**x` (`exp(x)` for CopyKAT's), set missing calls to "
+            f"NaN, or point `{option}=` at absolute copy numbers."
         )
     return float(np.nanmax(extremes))
 
 
-def _check_against_states(adata: AnnData, copies: CopyNumbers) -> None:
+def _check_against_states(adata: AnnData, copies: CopyNumbers, option: str) -> None:
     """Refuse an `X` that is far from the calls in `layers["state"]`."""
     values = copies.probe()
     states = CopyNumbers(row_major(adata.layers["state"]), copies.var, copies.columns).probe()
@@ -148,27 +152,31 @@ def _check_against_states(adata: AnnData, copies: CopyNumbers) -> None:
     if not 0.75 * states[called].sum() <= values[called].sum() <= 1.33 * states[called].sum():
         raise ValueError(
             "`X` does not match the copy numbers in layers['state'], so it seems to hold read counts, allele "
-            "counts or ratios, as in scgenome's files. Pass `layer='state'`."
+            f"counts or ratios, as in scgenome's files. Pass `{option}='state'`."
         )
 
 
 def read_copy_numbers(
-    adata: AnnData, layer: str | None = None, use_raw: bool = False, mask_var: str | ArrayLike | None = None
+    adata: AnnData,
+    layer: str | None = None,
+    use_raw: bool = False,
+    mask_var: str | ArrayLike | None = None,
+    option: str = "layer",
 ) -> CopyNumbers:
     """Check that the chosen matrix holds absolute copy numbers, whole or continuous, and serve it without a copy.
 
-    The `log2` layer of `pp.prepare_dna` is turned back into copy numbers.
+    The `log2` layer of `pp.prepare_dna` is turned back into copy numbers. `option` is the caller's name for `layer`.
     """
-    copies = open_matrix(adata, layer, use_raw, mask_var)
-    largest = _largest_value(copies)
+    copies = open_matrix(adata, layer, use_raw, mask_var, option)
+    largest = _largest_value(copies, option)
     is_x = layer is None and not use_raw
     layers = [name for name in adata.layers if name not in (None, layer)]
     if is_x and "state" in layers:
-        _check_against_states(adata, copies)
+        _check_against_states(adata, copies, option)
     scale = _scale(adata, copies, is_x)
     # The `log2` layer was made from copy numbers that had passed this check.
     if scale in _REFUSALS and not copies.logged:
-        elsewhere = f"point `layer=` at the calls (the layers are {layers})" if layers else "load the caller's calls"
+        elsewhere = f"point `{option}=` at the calls (the layers are {layers})" if layers else "load the caller's calls"
         raise ValueError(f"{_REFUSALS[scale]}, or {elsewhere}.")
     if largest > _MOST_COPIES:
         raise ValueError(

@@ -6,15 +6,17 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays.sampling import sample_rows
+
 # "ln_ratio" is CopyKAT's natural logarithm. "log_copies" is any logarithm of copy numbers, such as log2(copies + 1).
 Scale = Literal["copy_number", "reads", "ratio", "log2_ratio", "ln_ratio", "log_copies", "mixed", "unknown"]
 RATIO_SCALES = ("ratio", "log2_ratio", "ln_ratio")
 
 _PROBED_CELLS = 128
 # No tumour has this ploidy, and few libraries have fewer reads in a bin.
-LARGEST_PLOIDY = 12
+_LARGEST_PLOIDY = 12
 # Ratios are centred on 1, and the copy numbers of nearly all cells on 2 or more.
-LARGEST_CENTRAL_RATIO = 1.4
+_LARGEST_CENTRAL_RATIO = 1.4
 # Fewer cells than this on another scale are failed cells, which the methods flag as outliers.
 _MIXED_FRACTION = 0.05
 # Filtering cells or bins seldom moves the mean by this factor, and multiplying by a ploidy does.
@@ -22,8 +24,8 @@ _CONVERSION_FACTOR = 1.3
 
 
 def probed_rows(n_cells: int) -> NDArray[np.intp]:
-    """Return the evenly spread rows by which a matrix is judged."""
-    return np.unique(np.linspace(0, n_cells - 1, _PROBED_CELLS).astype(np.intp))
+    """Return the rows by which a matrix is judged. Evenly spaced ones could miss a sample that is interleaved."""
+    return sample_rows(np.arange(n_cells), _PROBED_CELLS, np.random.default_rng(0))
 
 
 def to_ratios(values: NDArray[np.floating], scale: str) -> NDArray[np.floating]:
@@ -72,19 +74,19 @@ def scale_of_values(probe: NDArray[np.floating]) -> Scale:
     medians = np.array([np.median(row[row > 0]) for row in probe[called]])
     has_fractions = is_fractional[called].any(axis=1)
 
-    is_reads = medians > LARGEST_PLOIDY
+    is_reads = medians > _LARGEST_PLOIDY
     if is_reads.mean() > 0.5 or _has_counting_noise(probe, float(np.median(medians))):
         return "reads"
     is_logged_diploid = np.abs(medians - np.log2(3)) < 0.04
     if is_logged_diploid.mean() > 0.8 or _are_logs_of_whole_numbers(probe[is_fractional]):
         return "log_copies"
     # Whole numbers around 1 are a haploid genome or one allele, unless other such cells have fractions.
-    is_low = medians < LARGEST_CENTRAL_RATIO
+    is_low = medians < _LARGEST_CENTRAL_RATIO
     is_ratio = is_low & has_fractions[is_low].any()
     if is_ratio.mean() >= 1 - _MIXED_FRACTION:
         return "ratio"
     n_other = np.sum(is_reads | is_ratio)
-    return "mixed" if n_other >= _MIXED_FRACTION * len(medians) else "copy_number"
+    return "mixed" if n_other >= max(2, _MIXED_FRACTION * len(medians)) else "copy_number"
 
 
 def appearance(probe: NDArray[np.floating]) -> dict[str, Any]:

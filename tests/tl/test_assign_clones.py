@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cellclone as cc
-from cellclone._models.dosage.mixture import Cells
+from cellclone._models.dosage.mixture import CellTerms
 from cellclone._models.dosage.noise import scatter_discount
 
 plant = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/_planted.py"))["plant"]
@@ -74,7 +74,7 @@ def test_any_scale_of_expression_works(scale):
 
 
 def test_cells_outside_the_fitted_sample_are_assigned_as_well(monkeypatch):
-    monkeypatch.setattr("cellclone._data.doses._SAMPLE_CELLS", 150)
+    monkeypatch.setattr("cellclone._models.dosage.model._SAMPLE_CELLS", 150)
     mdata = simulate(n_rna_cells=600)
     cc.tl.assign_clones(mdata)
     assert right(mdata).mean() > 0.95
@@ -237,6 +237,6 @@ def test_scatter_along_one_difference_discounts_that_difference_most():
     effects = 10 * np.array([[-1.0, 0], [1, 0], [0, 1], [0, -1]])
     posterior, none = np.eye(4)[np.arange(n_cells) % 4], np.empty((n_cells, 0))
     values = posterior @ effects + rng.normal(0, [3, 1], (n_cells, 2))
-    cells = Cells(np.ones(n_cells), none, np.empty(0), np.empty(0, bool), none)
+    cells = CellTerms(np.ones(n_cells), none, np.empty(0), np.empty(0, bool), none)
     discounted = scatter_discount(cells, values, posterior, effects, 1.0) @ effects
     np.testing.assert_allclose(discounted, effects / [9, 5], atol=0.1)

@@ -41,19 +41,25 @@ def test_the_false_positive_rate_holds_when_assignment_is_doubtful():
     assert (same.query("varies")["p_value"] < 0.05).mean() < 0.08
 
 
-def test_a_gene_cannot_confirm_the_labels_that_it_made():
-    """One gene decides labels that are otherwise noise; it must be tested without them."""
-    mdata = simulate(n_clones=2, n_rna_cells=400, n_genes=800, n_branch_events=6, marker_share=0)
+def test_edited_labels_are_tested_as_they_are_and_never_replaced():
+    mdata = simulate(n_rna_cells=200, n_genes=600, n_branch_events=6)
     cc.tl.assign_clones(mdata, "clone", key_added="found")
-    rna = mdata["rna"]
-    steady = np.flatnonzero(~truth(mdata)["varies"])
-    counts = rna.X.toarray()[:, steady]
-    place = counts.sum(axis=0).argmax()
-    share = counts[:, place] / counts.sum(axis=1)
-    rna.obs["found"] = rna.obs["copied"] = np.where(share > np.median(share), "A", "B")
-    gene = rna.var_names[steady[place]]
-    assert cc.tl.clone_expression(mdata, "clone", rna_key="copied").loc[gene, "kind"] == "other"
-    assert cc.tl.clone_expression(mdata, "clone", rna_key="found").loc[gene, "kind"] == "none"
+    assert (cc.tl.clone_expression(mdata, "clone", rna_key="found")["kind"] != "none").sum() > 30
+    mdata["rna"].obs["found"] = np.random.default_rng(0).choice(list("ABC"), 200)
+    assert (cc.tl.clone_expression(mdata, "clone", rna_key="found")["kind"] != "none").sum() < 3
+    with pytest.raises(ValueError, match="was edited"):
+        cc.tl.assign_clones(mdata, "clone", key_added="found")
+
+
+def test_the_genes_and_the_matrix_of_the_assignment_are_remembered():
+    mdata = simulate(n_rna_cells=200, n_genes=600, n_branch_events=6)
+    rna, chosen = mdata["rna"], np.arange(600) % 3 > 0
+    rna.raw = rna.copy()
+    rna.X = -rna.X
+    cc.tl.assign_clones(mdata, "clone", key_added="found", use_raw=True, mask_var=chosen)
+    genes = cc.tl.clone_expression(mdata, "clone", rna_key="found")
+    assert (genes["kind"] == "dosage").sum() > 20
+    assert genes.index.isin(rna.var_names[chosen]).all()
 
 
 def test_random_labels_on_real_counts_find_nothing(real):

@@ -7,18 +7,13 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._arrays.sampling import sample_by_group
 from .._genome.coordinates import genome_order
 from .._genome.profiles import ploidy
 from .._genome.tree import normal_states, sample_sex
-from .._models.dosage.assignment import Assigner, Assignment
 from .clones import Clones, current_clones
 from .copy_numbers import CopyNumbers
-from .expression import Expression
 from .gene_bins import bins_of_genes
 
-_SAMPLE_CELLS = 5000
-_MOST_BATCHES = 500
 _LEAST_SPLIT = 0.2
 
 
@@ -46,34 +41,10 @@ class Doses:
     genes: NDArray[np.intp]
     copies: NDArray[np.floating]
 
-    def fit(
-        self,
-        expression: Expression,
-        batches: pd.Categorical,
-        rng: np.random.Generator,
-        chosen: slice | NDArray[np.bool_] = slice(None),
-    ) -> Assigner:
-        """Fit the dosage model to a sample of the RNA cells, with the `chosen` ones of `genes`."""
-        n_batches = len(batches.categories)
-        if n_batches > _MOST_BATCHES:
-            raise ValueError(f"There are {n_batches} batches, and the limit is {_MOST_BATCHES}. Pool some of them.")
-        sample = sample_by_group(batches.codes, _SAMPLE_CELLS, rng)
-        counts, ploidies = expression.read(sample)[:, self.genes[chosen]], ploidy(self.profiles, self.clones.bins)
-        return Assigner.fit(counts, batches.codes[sample], sample, n_batches, self.copies[..., chosen], ploidies, rng)
-
-    def predict(
-        self,
-        assigner: Assigner,
-        expression: Expression,
-        batches: pd.Categorical,
-        chosen: slice | NDArray[np.bool_] = slice(None),
-    ) -> Assignment:
-        """Apply the model from `fit` to every RNA cell."""
-        parts = [
-            assigner.predict(block[:, self.genes[chosen]], batches.codes[rows], np.arange(rows.start, rows.stop))
-            for rows, block in expression.blocks()
-        ]
-        return Assignment(*map(np.concatenate, zip(*parts, strict=True)))
+    @property
+    def ploidies(self) -> NDArray[np.floating]:
+        """The mean copy number of each class."""
+        return ploidy(self.profiles, self.clones.bins)
 
 
 def _mean_copies(

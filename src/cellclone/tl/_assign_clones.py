@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike, NDArray
 
 from .._data.batches import batch_columns, read_batches
-from .._data.clones import assigned_probabilities
+from .._data.dosage_results import check_assignable
 from .._data.doses import read_doses
 from .._data.expression import Expression
-from .._data.fits import fit_entry
+from .._data.fits import fit_entry, user_mask
 from .._data.gene_bins import gene_bin_names
 from .._data.labels import derivation
 from .._data.modalities import modality, select_features
 from .._data.options import check_key, check_number
 from .._data.results import seed_from, store
 from .._genome.tree import build_tree, clades
-from .._models.dosage.assignment import Assigner
 from .._models.dosage.embedding import joint_embedding
+from .._models.dosage.model import Assigner, fit, predict
 from .._settings import logger
 
 
@@ -108,14 +107,14 @@ def assign_clones(
     mask = select_features(expression.var, mask_var)
     doses = read_doses(dna, clone_key, dna_layer, sex, expression.var, rna.uns.get("genome"), mask)
     clones, genes, found = doses.clones, doses.genes, doses.bins_of_genes
-    _check_column_names(clones.names)
-    _check_free(rna, key)
+    check_assignable(mdata, rna_mod, key, clones.names)
     batches = read_batches(rna, batch_key)
     tree = build_tree(clones.states, clones.bins, clones.names, doses.sex)
     groups = clades(tree, clones.names, doses.copies[0, :-1])
 
-    assigner = doses.fit(expression, batches, np.random.default_rng(seed := seed_from(rng)))
-    proba, p_normal, leaning, _, empty = doses.predict(assigner, expression, batches)
+    seed = seed_from(rng)
+    assigner = fit(expression, batches.codes, genes, doses.copies, doses.ploidies, np.random.default_rng(seed))
+    proba, p_normal, leaning, _, empty = predict(assigner, expression, batches.codes, genes)
     if assigner.clones is None and (~assigner.flat).sum() > (assigner.screen is not None or not assigner.flat.any()):
         warnings.warn(
             "Expression shows no sign of the clones' copy numbers, so tumour cells stay unassigned. The RNA cells may "
@@ -142,6 +141,7 @@ def assign_clones(
     entry = fit_entry(
         "assign_clones",
         params,
+        mask=user_mask(expression.var, mask_var),
         derived_from=derivation(mdata, dna_mod, clone_key),
         **_summary(assigner, proba[eligible]),
     )
@@ -157,27 +157,6 @@ def assign_clones(
     store(mdata, None, obsm={f"X_{key}_joint": joint})
     logger.info("Assigned %d of %d RNA cells, from %d genes.", obs[key].notna().sum(), rna.n_obs, len(genes))
     return mdata if copy else None
-
-
-def _check_free(rna: AnnData, key: str) -> None:
-    if assigned_probabilities(rna, key) is not None:
-        return
-    wanted = {
-        "obs": [key, f"{key}_clade", f"{key}_p_normal"],
-        "var": [f"{key}_dosage"],
-        "obsm": [f"{key}_proba"],
-        "uns": [key],
-    }
-    if taken := [f"{slot}[{name!r}]" for slot, names in wanted.items() for name in names if name in getattr(rna, slot)]:
-        raise ValueError(
-            f"The RNA already has {taken[0]}, which `assign_clones` did not write or which was edited since. "
-            "Pass another `key_added`, or remove it."
-        )
-
-
-def _check_column_names(names: list[str]) -> None:
-    if unsaveable := [name for name in names if "/" in name or name in ("", ".", "_index")]:
-        raise ValueError(f"A clone named {unsaveable[0]!r} cannot be saved as a column. Rename it, without '/'.")
 
 
 def _labels(proba: NDArray[np.floating], sure: NDArray[np.bool_], names: list[str]) -> pd.Categorical:

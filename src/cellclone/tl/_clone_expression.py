@@ -1,6 +1,6 @@
 """Find the genes that differ between clones, and say whether dosage explains them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from .._data.batches import read_batches
-from .._data.clones import assignment_entry
+from .._data.dosage_results import assigned_probabilities, cells_of_clones
 from .._data.doses import Doses, read_doses
 from .._data.expression import Expression
 from .._data.fits import fit_behind
@@ -21,7 +21,8 @@ from .._data.options import check_number
 from .._data.results import seed_from
 from .._genome.coordinates import coordinates
 from .._models.dosage.differences import cell_sizes, compare_clones, relative_doses, within_clones
-from .._models.dosage.model import Covariates
+from .._models.dosage.model import fit, predict
+from .._models.dosage.stage import Covariates
 from .._settings import progress
 
 _FOLDS = 5
@@ -97,36 +98,28 @@ def clone_expression(
         raise ValueError(f"`fdr` must lie between 0 and 1, as in 0.05, not {fdr!r}.")
     dna, rna = modality(mdata, dna_mod, "dna_mod"), modality(mdata, rna_mod, "rna_mod")
     key = clone_key if rna_key is None else rna_key
-    check_current(mdata, fit_behind(rna, key))
-    entry = assignment_entry(rna, key)
-    params: Mapping[str, Any] = {} if entry is None else entry["params"]
-    if layer is None and not use_raw:
-        layer, use_raw = params.get("layer"), bool(params.get("use_raw"))
-    expression = Expression(rna, layer, use_raw)
-    batches = read_batches(rna, params.get("batch_key") if batch_key is None else batch_key)
-    doses = read_doses(
-        dna,
-        clone_key,
-        dna_layer or params.get("dna_layer"),
-        params.get("sex", "auto"),
-        expression.var,
-        rna.uns.get("genome"),
-    )
+    earlier = fit_behind(rna, key)
+    check_current(mdata, earlier)
+    expression = Expression(rna, *earlier.matrix(layer, use_raw))
+    batches = read_batches(rna, earlier.batch_keys if batch_key is None else batch_key)
+    dna_layer, sex = dna_layer or earlier.params.get("dna_layer"), earlier.params.get("sex", "auto")
+    mask = earlier.features(expression.var)
+    doses = read_doses(dna, clone_key, dna_layer, sex, expression.var, rna.uns.get("genome"), mask)
     if len(doses.clones.names) < 2:
         raise ValueError(f"obs[{clone_key!r}] has a single clone, so there is nothing to compare. Try the subclones.")
-    if entry is None:
+    if assigned_probabilities(rna, key) is None:
         memberships = _given_memberships(rna, key, doses.clones.names)
         usable = memberships.sum(axis=1) > 0
         folds: Iterator[Fold] = iter([(np.ones(expression.shape[1], bool), memberships, np.empty((rna.n_obs, 0)))])
     else:
-        usable = (rna.obs[f"{key}_p_normal"].to_numpy() <= 0.5) | bool(entry["has_normal_clone"])
+        usable = cells_of_clones(rna, key)
         folds = _held_out_folds(doses, expression, batches, np.random.default_rng(seed_from(rng)))
 
     gene_doses = np.ones((len(doses.clones.names), expression.shape[1]))
     gene_doses[:, doses.genes] = relative_doses(doses.copies[0, :-1])
     tables = []
     for in_fold, memberships, features in folds:
-        genes, cells = np.flatnonzero(in_fold), np.flatnonzero(usable)
+        genes, cells = np.flatnonzero(in_fold if mask is None else in_fold & mask), np.flatnonzero(usable)
         counts = sparse.vstack([block[usable[rows]][:, genes] for rows, block in expression.blocks()], format="csr")
         # Sizes from the other genes would share their noise with the assignment, and pass it on to every gene.
         sizes = cell_sizes(counts, np.where(np.isin(genes, doses.genes), gene_doses[:, genes], np.nan))
@@ -162,8 +155,8 @@ def _held_out_folds(
     fold_of[doses.genes] = np.arange(len(doses.genes)) % _FOLDS
     for fold in progress(range(_FOLDS), "Assigning without each fold of genes"):
         chosen = fold_of[doses.genes] != fold
-        assigner = doses.fit(expression, batches, rng, chosen)
-        result = doses.predict(assigner, expression, batches, chosen)
+        assigner = fit(expression, batches.codes, doses.genes[chosen], doses.copies[..., chosen], doses.ploidies, rng)
+        result = predict(assigner, expression, batches.codes, doses.genes[chosen])
         yield fold_of == fold, result.proba, result.features
 
 

@@ -68,7 +68,7 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellTerms:
     """The cells' side of the model: the roots of their precisions, their features, and how far each is removed.
 
     `marking` tells which features may mark classes, and `markers` holds those and the batches.
@@ -121,7 +121,7 @@ class Solution:
     likelihoods: Floats | float = 0.0
 
 
-def _fit_shared_response(cells: Cells, scores: Floats, gram: Floats, start: Solution, n_steps: int) -> Solution:
+def _fit_shared_response(cells: CellTerms, scores: Floats, gram: Floats, start: Solution, n_steps: int) -> Solution:
     """Fit the classes as if all genes had one response; it costs nothing per gene, so it suits many starts."""
     posterior, prior, response = start.posterior, start.prior, start.response
     for _ in range(n_steps):
@@ -134,7 +134,7 @@ def _fit_shared_response(cells: Cells, scores: Floats, gram: Floats, start: Solu
     return Solution(posterior, prior, float(evidence), response, likelihoods)
 
 
-def search(cells: Cells, products: Floats, gram: Floats, pseudocounts: Floats) -> list[Solution]:
+def search(cells: CellTerms, products: Floats, gram: Floats, pseudocounts: Floats) -> list[Solution]:
     """Fit the mixture from many starts, and return the solutions with the best first.
 
     A gene's baseline is unknown, so the cloud of cells can be laid on the clones in several ways. Each start puts most

@@ -1,231 +1,187 @@
-"""Fit the dosage model to a sample of cells, and apply it to any others."""
+"""Tell normal cells from tumour cells, and then the tumour's clones apart.
+
+The two questions get a model each, because normal cells are of other types: they would distort the baseline and the
+noise against which the much smaller differences between clones are judged.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import softmax
 
+from ..._arrays.sampling import sample_by_group
+from ..cells import Cells
 from .arrays import Floats
-from .mixture import Cells, Prior, confusion, search
-from .noise import decoy_heat, scatter_discount
-from .programmes import Programmes, find_programmes, orthonormal
-from .ratios import Baseline, cell_precisions, dosage_effects, gene_precisions
-from .responses import Responses, centred
+from .stage import DosageModel, fit_dosage
 
-_GENE_STEPS, _CELL_STEPS = 15, 3
-# The scatter within classes enters only at the end: while cells are still misplaced, it would keep them so.
-_SCATTER_STEPS = 2
-_LEAST_OVERLAP = 0.2
-
-
-@dataclass(frozen=True)
-class Covariates:
-    """What is known of a cell before its genes are read: its depth and its batch."""
-
-    log_size_range: Floats
-    n_batches: int
-
-    @classmethod
-    def fit(cls, sizes: Floats, n_batches: int) -> "Covariates":
-        """Bound the depths, so that no extreme cell sets a gene's trend."""
-        return cls(np.quantile(np.log(sizes), [0.01, 0.99]), n_batches)
-
-    def of(self, sizes: Floats, batches: NDArray[np.integer]) -> Floats:
-        """Return the intercept, two terms of depth and the batch indicators."""
-        depth = np.log(np.clip(sizes, *np.exp(self.log_size_range))) - self.log_size_range.mean()
-        return np.column_stack([np.ones(len(sizes)), depth, depth**2, self.indicators(batches)]).astype(np.float32)
-
-    def indicators(self, batches: NDArray[np.integer]) -> NDArray[np.bool_]:
-        """Return a column for each batch, or none for a single batch."""
-        return batches[:, None] == np.arange(self.n_batches if self.n_batches > 1 else 0)
+_SAMPLE_CELLS = 5000
+_MOST_BATCHES = 500
+_MOST_GENES = 8000
+_FEWEST_CELLS = 10
+# Ambient RNA keeps a deleted gene from reading as zero.
+_LEAST_COPIES = 0.1
+_FLAT_SHARE = 0.02
+_LEAST_EVIDENCE, _LEAST_EVIDENCE_PER_CELL = 15.0, 0.02
 
 
 @dataclass(frozen=True)
-class Markers:
-    """The features on which a cell's prior may depend."""
+class Stage:
+    """A model with the genes and the sampled cells that it was fitted to."""
 
-    chosen: NDArray[np.bool_]
-    scale: Floats
+    model: DosageModel
+    genes: NDArray[np.intp]
+    cells: NDArray[np.intp]
 
-    @classmethod
-    def fit(cls, features: Floats, chosen: NDArray[np.bool_]) -> "Markers":
-        """Scale the chosen features to unit variance."""
-        return cls(chosen, 1 / features[:, chosen].std(axis=0))
+    def follows(self, n_genes: int) -> Floats:
+        """Return each gene's probability of following dosage; genes that the model left out have the prior's."""
+        result = np.full(n_genes, self.model.fit.responses.share)
+        result[self.genes] = self.model.fit.responses.follows
+        return result
 
-    def of(self, features: Floats, indicators: NDArray[np.bool_]) -> Floats:
-        """Return the markers of cells, followed by their batches."""
-        return np.hstack([features[:, self.chosen] * self.scale, indicators])
-
-
-@dataclass(frozen=True)
-class Round:
-    """The programmes and the mixture under one estimate of the noise."""
-
-    scale: Floats
-    programmes: Programmes
-    markers: Markers
-    loadings: Floats
-    responses: Responses
-    prior: Prior
-    heat: float
-    discount: Floats
-    posterior: Floats
-    evidence: float
-    confusion: Floats
+    def predict(
+        self, counts: sparse.csr_array, batches: NDArray[np.integer], cells: NDArray[np.integer]
+    ) -> tuple[Floats, Floats, Floats]:
+        """Apply the model to the cells with these numbers, keeping its own result for those that it was fitted to."""
+        posterior, leaning, features = self.model.predict(counts[:, self.genes], batches)
+        _, here, there = np.intersect1d(cells, self.cells, assume_unique=True, return_indices=True)
+        posterior[here] = self.model.posterior[there]
+        return posterior, leaning, features
 
 
-@dataclass(frozen=True)
-class DosageModel:
-    """A fitted model."""
-
-    baseline: Baseline
-    covariates: Covariates
-    fit: Round
-
-    @property
-    def posterior(self) -> Floats:
-        """The class probabilities of the cells that it was fitted to, each judged by the others' parameters."""
-        return self.fit.posterior @ self.fit.confusion
-
-    def predict(self, counts: sparse.csr_array, batches: NDArray[np.integer]) -> tuple[Floats, Floats, Floats]:
-        """Return cells' class probabilities, how far their data lean to each class beyond those, and their features."""
-        fit, effects = self.fit, self.fit.responses.effects
-        deviations, sizes = self.baseline.deviations(counts)
-        features = fit.programmes.features(deviations, self.covariates.of(sizes, batches))
-        deviations -= features @ fit.loadings
-        scores, gram = deviations @ (effects * fit.scale).T, effects @ effects.T
-        deviations -= effects[(scores - np.diag(gram) / 2).argmax(axis=1)] / fit.scale
-        precisions = cell_precisions(deviations, fit.scale**2)[:, None] * (sizes > 0)[:, None]
-        markers = fit.markers.of(features, self.covariates.indicators(batches))
-        likelihoods = precisions * (scores @ fit.discount.T - np.diag(fit.discount @ gram) / 2)
-        posterior = softmax(likelihoods + fit.prior.log_chances(markers), axis=1)
-        return posterior @ fit.confusion, np.sqrt(precisions) * (scores - posterior @ gram), features
-
-
-def _cells(
-    root: Floats, features: Floats, programmes: Programmes, markers: Markers, indicators: NDArray[np.bool_]
-) -> Cells:
-    shrinkage = 1 - 1 / (1 + programmes.variances.astype(np.float32))
-    return Cells(root, features * root[:, None], shrinkage, markers.chosen, markers.of(features, indicators))
-
-
-def _best_start(
-    candidates: list[Cells], standard: Floats, effects: Floats, pseudocounts: Floats
-) -> tuple[int, Floats, Floats]:
-    """Search with each candidate's markers, and return the number of the best, its posterior and its confusion."""
-    products, gram = standard @ effects.T, effects @ effects.T
-    searches = [search(cells, products, gram, pseudocounts) for cells in candidates]
-    evidence = [
-        best.evidence - best.prior.complexity(cells.markers, best.posterior)
-        for cells, (best, *_) in zip(candidates, searches, strict=True)
-    ]
-    winner = int(np.argmax(evidence))
-    return winner, searches[winner][0].posterior, confusion(searches[winner])
-
-
-def _fit_round(
-    deviations: Floats,
-    residuals: Floats,
-    precisions: Floats,
-    covariates: Floats,
-    indicators: NDArray[np.bool_],
-    designs: Floats,
-    pseudocounts: Floats,
-    screening: bool,
-    last: Round | None,
-    rng: np.random.Generator,
-) -> Round:
-    root, scale = np.sqrt(precisions), np.sqrt(gene_precisions(residuals, precisions))
-    standard = deviations * root[:, None]
-    standard *= scale
-    even = np.full(len(pseudocounts), 1 / len(pseudocounts))
-    full = dosage_effects(designs[0], even)
-    responses = Responses.unknown(*designs.shape) if last is None else last.responses
-    learnt = responses.effects / (scale if last is None else last.scale)
-    programmes = find_programmes(standard, covariates * root[:, None], scale, full, learnt, rng)
-    features = programmes.features(deviations, covariates)
-    if last is None:
-        # Normal cells are of other types, so any strong programme may mark them. Clones may have programmes of their
-        # own too, but markers that they do not need cost accuracy, so there the evidence decides.
-        narrower = not screening and (programmes.linked != programmes.strong).any()
-        sets = [programmes.linked, programmes.strong] if narrower else [programmes.strong]
-        choices = [Markers.fit(features, chosen) for chosen in sets]
-        candidates = [_cells(root, features, programmes, choice, indicators) for choice in choices]
-        winner, posterior, mixing = _best_start(candidates, standard, centred(full * scale, scale), pseudocounts)
-        markers = choices[winner]
-    else:
-        # The programmes were found anew, so those that continue the last markers must be recognised.
-        earlier = last.programmes.features(deviations, covariates)[:, last.markers.chosen]
-        overlap = np.square(orthonormal(earlier * root[:, None]).T @ (features * root[:, None])).sum(axis=0)
-        markers = Markers.fit(features, programmes.linked | programmes.strong & (overlap > _LEAST_OVERLAP))
-        posterior, mixing = last.posterior, last.confusion
-    cells = _cells(root, features, programmes, markers, indicators)
-    # The prior starts even in each round. Between similar clones it moves too slowly to forget any other start.
-    prior = Prior.even(cells.markers.shape[1], pseudocounts)
-
-    loadings, heat = cells.basis.T @ standard, 1.0 if last is None else last.heat
-    standard -= cells.basis @ (cells.shrinkage[:, None] * loadings)
-    for step in range(_GENE_STEPS):
-        weighted = (root[:, None] * posterior).astype(np.float32)
-        proportions = (posterior.sum(axis=0) + pseudocounts) / (len(posterior) + pseudocounts.sum())
-        moments = cells.moments(posterior).astype(np.float32)
-        responses = responses.improved(designs, proportions, weighted.T @ standard, moments, scale, heat)
-        evidence, effects = responses.evidence - prior.cost(cells.markers, posterior), responses.effects
-        # A cell helped to set the responses, which would otherwise confirm whatever class it has (Onsager's term).
-        echo = root[:, None] * cells.removed(weighted) @ responses.doubt / heat
-        scores, gram = root[:, None] * (standard @ effects.T) - echo, effects @ effects.T
-        if step == 0:
-            heat = decoy_heat(cells, standard, weighted @ (effects @ programmes.decoys), programmes.decoys)
-        discount: Floats = np.eye(len(gram)) / heat
-        if last is not None and step >= _GENE_STEPS - _SCATTER_STEPS:
-            discount = scatter_discount(cells, standard, posterior, effects, heat)
-        for _ in range(_CELL_STEPS):
-            likelihoods = cells.log_likelihoods(scores @ discount.T, discount @ gram, posterior)
-            posterior = softmax(likelihoods + prior.held_out(cells.markers, posterior), axis=1)
-            prior = prior.improved(cells.markers, posterior)
-    loadings -= cells.basis.T @ (root[:, None] * posterior).astype(np.float32) @ effects
-    loadings *= cells.shrinkage[:, None] / scale
-    return Round(scale, programmes, markers, loadings, responses, prior, heat, discount, posterior, evidence, mixing)
-
-
-def fit_dosage(
+def _fit_stage(
     counts: sparse.csr_array,
     batches: NDArray[np.integer],
+    cells: NDArray[np.intp],
     n_batches: int,
-    designs: Floats,
-    pseudocounts: Floats,
+    copies: Floats,
+    ploidies: Floats,
+    expected: NDArray[np.bool_],
     screening: bool,
     rng: np.random.Generator,
-) -> DosageModel:
-    """Fit the model to cells that all have counts, with the genes in genome order.
+) -> Stage | None:
+    """Fit the classes with these `copies`, or return `None` if the cells show no sign of their dosage."""
+    detected = np.bincount(counts.indices, minlength=counts.shape[1])
+    genes = np.argsort(-detected, kind="stable")[:_MOST_GENES]
+    genes = np.sort(genes[detected[genes] >= max(3, 0.01 * len(cells))])
+    counts = counts[:, genes]
+    filled = np.flatnonzero(np.diff(counts.indptr))
+    doses = np.maximum(copies[..., genes], _LEAST_COPIES).astype(np.float32)
+    relative = doses / ploidies[:, None].astype(np.float32)
+    if len(filled) < _FEWEST_CELLS or len(genes) < 2 or np.ptp(np.log(doses[0] / doses[0, 0]), axis=1).max() < 1e-3:
+        return None
+    # A larger genome may make a larger transcriptome, or else the genes that ignore dosage keep their output.
+    designs = np.vstack([relative, doses] if ploidies.max() > 1.15 * ploidies.min() else [relative])
+    # Clones that RNA cannot separate are held at equal shares, however many cells there are.
+    pseudocounts = np.where(expected, 2 + 0.002 * len(filled), 0.2)
+    model = fit_dosage(counts[filled], batches[filled], n_batches, designs, pseudocounts, screening, rng)
+    if not model.fit.evidence > _LEAST_EVIDENCE + _LEAST_EVIDENCE_PER_CELL * len(filled):
+        return None
+    return Stage(model, genes, cells[filled])
 
-    `designs` holds, for each way in which expression may follow copy number, the dose of each class in each gene.
-    A second round estimates the noise and the programmes again, without the dosage found so far. It is left out when
-    `screening` for normal cells, whose differences are large.
+
+class Assignment(NamedTuple):
+    """What the models say of cells; `leaning` is how far their data lean to each clone beyond `proba`."""
+
+    proba: Floats
+    p_normal: Floats
+    leaning: Floats
+    features: Floats
+    empty: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Assigner:
+    """The two models; either is `None` if it found no dosage.
+
+    `flat` marks the clones with a normal genome. Without one, the screen has a further class for normal cells.
     """
-    baseline = Baseline.fit(counts)
-    deviations, sizes = baseline.deviations(counts)
-    known = Covariates.fit(sizes, n_batches)
-    covariates = known.of(sizes, batches)
-    precisions, residuals, fit = np.minimum(sizes / np.median(sizes), 1), deviations, None
-    for _ in range(1 if screening else 2):
-        if fit is not None:
-            residuals = deviations - fit.posterior.astype(np.float32) @ (fit.responses.effects / fit.scale)
-            residuals -= fit.programmes.features(deviations, covariates) @ fit.loadings
-        precisions = cell_precisions(residuals, gene_precisions(residuals, precisions))
-        fit = _fit_round(
-            deviations,
-            residuals,
-            precisions,
-            covariates,
-            known.indicators(batches),
-            designs,
-            pseudocounts,
-            screening,
-            fit,
-            rng,
+
+    flat: NDArray[np.bool_]
+    screen: Stage | None
+    clones: Stage | None
+
+    @classmethod
+    def fit(
+        cls,
+        counts: sparse.csr_array,
+        batches: NDArray[np.integer],
+        cells: NDArray[np.intp],
+        n_batches: int,
+        copies: Floats,
+        ploidies: Floats,
+        rng: np.random.Generator,
+    ) -> "Assigner":
+        """Fit the sample `cells`.
+
+        `copies` is estimates by classes by genes, with the consensus as the first estimate; the data choose among them.
+        The classes, as in `ploidies`, are the clones and then the normal genome.
+        """
+        relative = np.maximum(copies[0], _LEAST_COPIES) / ploidies[:, None]
+        flat = (np.abs(np.log(relative[:-1] / relative[-1])) > 0.1).mean(axis=1) < _FLAT_SHARE
+        flat &= ploidies[:-1] < 1.5 * ploidies[-1]
+        classes = np.arange(len(flat) + (not flat.any()))
+        screen = _fit_stage(
+            counts, batches, cells, n_batches, copies[:, classes], ploidies[classes], classes < len(flat), True, rng
         )
-    assert fit is not None
-    return DosageModel(baseline, known, fit)
+        rows = np.flatnonzero(cls(flat, screen, None).predict(counts, batches, cells).p_normal <= 0.5)
+        tumour, clones = np.flatnonzero(~flat), None
+        if len(tumour) > 1:
+            clones = _fit_stage(
+                counts[rows],
+                batches[rows],
+                cells[rows],
+                n_batches,
+                copies[:, tumour],
+                ploidies[tumour],
+                ~flat[tumour],
+                False,
+                rng,
+            )
+        return cls(flat, screen, clones)
+
+    def predict(self, counts: sparse.csr_array, batches: NDArray[np.integer], cells: NDArray[np.integer]) -> Assignment:
+        """Assign the cells with these numbers."""
+        flat, shape = self.flat, (len(cells), len(self.flat))
+        proba, normal = np.full(shape, 1 / len(flat)), np.full(len(cells), flat.mean())
+        leaning: Floats = np.zeros(shape)
+        features: Floats = np.empty((len(cells), 0))
+        if self.screen is not None:
+            posterior, leaning, features = self.screen.predict(counts, batches, cells)
+            normal = posterior[:, np.flatnonzero(flat) if flat.any() else [-1]].sum(axis=1)
+            proba[:, flat], leaning = posterior[:, : len(flat)][:, flat], leaning[:, : len(flat)]
+        in_tumour = np.maximum(1 - proba[:, flat].sum(axis=1, keepdims=True), 0)
+        if self.clones is None:
+            proba[:, ~flat] = in_tumour / max((~flat).sum(), 1)
+        else:
+            posterior, leaning[:, ~flat], features = self.clones.predict(counts, batches, cells)
+            proba[:, ~flat] = in_tumour * posterior
+        return Assignment(proba, np.minimum(normal, 1), leaning, features, np.diff(counts.indptr) == 0)
+
+
+def fit(
+    cells: Cells[sparse.csr_array],
+    batches: NDArray[np.integer],
+    genes: NDArray[np.intp],
+    copies: Floats,
+    ploidies: Floats,
+    rng: np.random.Generator,
+) -> Assigner:
+    """Fit the model to a sample of the cells, from the `copies` of the `genes`, which are in genome order."""
+    n_batches = int(batches.max()) + 1
+    if n_batches > _MOST_BATCHES:
+        raise ValueError(f"There are {n_batches} batches, and the limit is {_MOST_BATCHES}. Pool some of them.")
+    sample = sample_by_group(batches, _SAMPLE_CELLS, rng)
+    return Assigner.fit(cells.read(sample)[:, genes], batches[sample], sample, n_batches, copies, ploidies, rng)
+
+
+def predict(
+    model: Assigner, cells: Cells[sparse.csr_array], batches: NDArray[np.integer], genes: NDArray[np.intp]
+) -> Assignment:
+    """Apply the model to every cell."""
+    parts = [
+        model.predict(block[:, genes], batches[rows], np.arange(rows.start, rows.stop))
+        for rows, block in cells.blocks()
+    ]
+    return Assignment(*map(np.concatenate, zip(*parts, strict=True)))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from .arrays import Floats
-from .mixture import Cells
+from .mixture import CellTerms
 from .programmes import orthonormal
 
 
-def decoy_heat(cells: Cells, cleaned: Floats, expected: Floats, decoys: Floats) -> float:
+def decoy_heat(cells: CellTerms, cleaned: Floats, expected: Floats, decoys: Floats) -> float:
     """Return the noise along the decoys, which holds what neighbouring genes share and no programme explains."""
     if not decoys.size:
         return 1.0
@@ -15,7 +15,7 @@ def decoy_heat(cells: Cells, cleaned: Floats, expected: Floats, decoys: Floats) 
     return max(float(np.square(left).mean(axis=1).sum() / cells.n_free), 1.0)
 
 
-def scatter_discount(cells: Cells, cleaned: Floats, posterior: Floats, effects: Floats, heat: float) -> Floats:
+def scatter_discount(cells: CellTerms, cleaned: Floats, posterior: Floats, effects: Floats, heat: float) -> Floats:
     """Return the matrix that divides the classes' effects by the scatter within classes, direction by direction.
 
     The scatter exceeds `heat` where cells have gains and losses of their own, or where a clone's calls are wrong. No

@@ -127,7 +127,8 @@ def test_relabel_renames_the_tables_and_the_mapping_of_types():
     cc.tl.markers(cells, n_genes=2)
     cc.tl.relabel(cells, {0: "T/NK", "2": "T/NK"})
     assert cells.uns["dacal"]["composition"].sum(axis=1).to_dict() == cells.obs["dacal"].value_counts().to_dict()
-    assert set(cells.uns["dacal_markers"]["type"]) == {"T/NK", "1"}
+    assert set(cells.uns["dacal_markers"]["type"][cells.uns["dacal_markers"]["level"] == "type"]) == {"1"}
+    assert cells.uns["dacal_markers"]["names"].dtype.names == ("1",)
     cc.tl.map_query(query, cells, batch_key="batch")
     assert (query.obs["dacal"].astype(str) == cells.obs["dacal"].astype(str)).mean() > 0.98
 

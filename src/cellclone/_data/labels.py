@@ -1,6 +1,6 @@
 """Read a column of labels as it is now, and refuse labels that were derived from clones that no longer exist."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,35 @@ from mudata import MuData
 from numpy.typing import NDArray
 
 from .fits import Fit, fit_behind
-from .modalities import modality, obs_labels
+from .modalities import holder, obs_labels
+
+
+class LabelColumn(NamedTuple):
+    """A column of `obs`, in the modality `mod` or else in the object itself."""
+
+    mod: str | None
+    column: str
+
+
+def locate_labels(data: AnnData | MuData, key: str, mod: str | None) -> list[LabelColumn]:
+    """Find the column `key`, passing over those that were assigned from it. An absent "dacal" gives way to "scgal"."""
+    parts: dict[str | None, AnnData] = {mod: holder(data, mod)}
+    if isinstance(data, MuData) and mod is None:
+        parts = {**data.mod, None: data}
+    for column in [key, "scgal"] if key == "dacal" else [key]:
+        found = [name for name, part in parts.items() if column in part.obs]
+        sources = [name for name in found if source_of(fit_behind(parts[name], column)) is None]
+        if found:
+            return [LabelColumn(name, column) for name in sources or found]
+    raise KeyError(
+        f"There is no column {key!r} in `obs`. Run `cc.tl.dacal` or `cc.tl.scgal` first, or set `key` to one of "
+        f"{list(holder(data, mod).obs)}."
+    )
 
 
 def read_labels(data: AnnData | MuData, mod: str | None, column: str, made_by: str | None = None) -> pd.Categorical:
     """Read `obs[column]` with its fit's outliers missing. `made_by` is the call that writes the column."""
-    adata = modality(data, mod)
+    adata = holder(data, mod)
     labels, fit = obs_labels(adata, column, made_by), fit_behind(adata, column)
     check_current(data, fit)
     labels = pd.Categorical.from_codes(np.where(fit.outliers, -1, labels.codes), labels.categories)

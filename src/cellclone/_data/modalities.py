@@ -8,6 +8,8 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike, NDArray
 
+from .._genome.gene_names import as_texts
+
 
 def modality(data: AnnData | MuData, mod: str | None, option: str = "mod") -> AnnData:
     """Return `data` if it is an AnnData, else its modality `mod`, which the caller's argument `option` named."""
@@ -61,6 +63,16 @@ def select_features(var: pd.DataFrame, mask_var: str | ArrayLike | None) -> NDAr
     if not mask.any():
         raise ValueError("`mask_var` selects no features.")
     return mask
+
+
+def shown_names(var: pd.DataFrame, gene_symbols: str | None) -> pd.Index:
+    """Return the names in the column `gene_symbols`, and the index where there is none."""
+    if gene_symbols is None:
+        return var.index
+    if gene_symbols not in var:
+        raise KeyError(f"There is no column {gene_symbols!r} in `var`. Set `gene_symbols` to one of {list(var)}.")
+    symbols = as_texts(var[gene_symbols])
+    return pd.Index(np.where(symbols != "", symbols, var.index))
 
 
 def obs_labels(adata: AnnData, key: str, made_by: str | None = None) -> pd.Categorical:

@@ -13,7 +13,7 @@ SCALES_KEY = "cellclone_scales"
 
 # `anndata.concat` drops the ledger with the rest of `uns`, and format 1 has none. Results are then known by a pair of
 # columns that nothing else would write: (their slot, their names, the other fields of the same call).
-_CLUSTERING = ("{}", "X_{}", "{}_outlier", "{}_normal", "{}_novel", "{}_mapping", "{}_markers")
+_CLUSTERING = ("{}", "X_{}", "{}_outlier", "{}_normal", "{}_novel", "{}_mapping", "{}_markers", "{}_name")
 _SIGNATURES = (
     ("obs", ("{}_subtype", "{}_confidence"), _CLUSTERING),
     ("obs", ("{}_subclone", "{}_confidence"), (*_CLUSTERING, "{}_outlier_reason")),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,38 +10,18 @@ from anndata import AnnData
 from mudata import MuData
 
 from .fits import Fit, fit_behind, stored_fits
-from .labels import check_current, source_of
-from .modalities import holder, modality, obs_labels
+from .labels import LabelColumn, check_current, locate_labels, source_of
+from .marker_results import markers_entry, stored_markers
+from .modalities import holder, obs_labels
 from .results import check_writable, write_slots
 
 Names = Mapping[str, str]
 Slots = dict[str, dict[str, Any]]
 
-# The columns of stored tables, such as the events and the markers, that hold labels.
-_LABEL_COLUMNS = ("clone", "relative", "type", "group", "node")
-
-
-class LabelColumn(NamedTuple):
-    """A column of `obs`, in the modality `mod` or else in the object itself."""
-
-    mod: str | None
-    column: str
-
 
 def label_holders(data: AnnData | MuData, key: str, mod: str | None) -> list[LabelColumn]:
-    """Return the column to rename, followed by the columns that were derived from it."""
-    if isinstance(data, MuData) and mod is None:
-        parts: dict[str | None, AnnData] = dict(data.mod)
-    else:
-        parts = {mod: modality(data, mod)}
-    if key == "dacal" and not any(key in part.obs for part in (data, *parts.values())):
-        key = "scgal" if any("scgal" in part.obs for part in parts.values()) else key
-    found = [name for name, part in parts.items() if key in part.obs]
-    sources = [name for name in found if source_of(fit_behind(parts[name], key)) is None] or found
-    if not sources:
-        obs_labels(holder(data, mod), key)  # Unless the MuData itself has the column, this names those that exist.
-        sources = [mod]
-    holders = [LabelColumn(name, key) for name in sources]
+    """Return the columns to rename, followed by the columns that were derived from them."""
+    holders = locate_labels(data, key, mod)
     for name, part in data.mod.items() if isinstance(data, MuData) else ():
         derived = [fit for fit in stored_fits(part) if source_of(fit) in holders and fit.key in part.obs]
         for fit in derived:
@@ -101,14 +81,16 @@ def _clade_names(clades: pd.Index, clones: list[str], names: Names) -> Names:
     return renamed
 
 
-def _table_renamed(table: pd.DataFrame, names: Names, fine_names: Names) -> pd.DataFrame:
-    fine = (table["level"] == "subtype").to_numpy() if "level" in table else np.zeros(len(table), bool)
-    columns = {column: _renamed(table[column], names) for column in _LABEL_COLUMNS if column in table}
-    if "group" in columns:
-        columns["group"] = np.where(fine, _renamed(table["group"], fine_names), columns["group"])
-    table = table.assign(**columns)
-    # Merged clones no longer differ.
-    return table[table["clone"] != table["relative"]].reset_index(drop=True) if "relative" in table else table
+def _events_renamed(events: pd.DataFrame, names: Names) -> pd.DataFrame:
+    events = events.assign(**{column: _renamed(events[column], names) for column in ("clone", "relative")})
+    return events[events["clone"].astype(str) != events["relative"].astype(str)].reset_index(drop=True)
+
+
+def _markers_renamed(table: pd.DataFrame, names: Names, fine_names: Names) -> pd.DataFrame:
+    """Rename groups, and drop those that are merged, whose statistics no longer hold."""
+    groups = np.where(table["level"] == "type", _renamed(table["group"], names), _renamed(table["group"], fine_names))
+    n_former = table.groupby([table["level"], groups])["group"].transform("nunique")
+    return table.assign(type=np.asarray(_renamed(table["type"], names)), group=groups)[n_former == 1]
 
 
 def _summed(values: Any, labels: pd.Index, names: Names) -> pd.DataFrame:
@@ -152,10 +134,13 @@ def _edits_of(adata: AnnData, column: str, names: Names) -> Slots:
         if "composition" in entry:
             entry["composition"] = _summed(entry["composition"], entry["composition"].index, coarse)
         if "events" in entry:
-            entry["events"] = _table_renamed(entry["events"], coarse, fine)
+            entry["events"] = _events_renamed(entry["events"], coarse)
         _assignment_edits(fit, coarse, entry, slots)
-    if isinstance(markers := adata.uns.get(f"{fit.key}_markers"), pd.DataFrame):
-        slots["uns"][f"{fit.key}_markers"] = _table_renamed(markers, coarse, fine)
+    markers = adata.uns.get(f"{fit.key}_markers")
+    if (table := stored_markers(markers)) is not None:
+        slots["uns"][f"{fit.key}_markers"] = markers_entry(_markers_renamed(table, coarse, fine), markers["params"])
+    elif isinstance(markers, pd.DataFrame):
+        slots["uns"][f"{fit.key}_markers"] = _markers_renamed(markers, coarse, fine)
     return slots
 
 

@@ -1,9 +1,12 @@
-"""The ids and symbols by which genes go."""
+"""The ids and symbols by which genes go, and the one way to match them."""
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 IDS = (
     "ensembl_id",
@@ -50,3 +53,27 @@ def gene_names(var: pd.DataFrame) -> list[pd.Series]:
     """Return every naming of the genes that `var` holds, the index first."""
     columns = [find_column(var, spellings) for spellings in (["original_name"], IDS, SYMBOLS)]
     return [as_texts(names) for names in (var.index, *columns) if names is not None]
+
+
+def unversioned(names: pd.Series) -> pd.Series:
+    """Drop the version of Ensembl ids, as in "ENSG00000141510.18"."""
+    return names.str.replace(r"^(ENS[A-Z]*G\d+)\..*", r"\1", regex=True)
+
+
+def match_genes(wanted: Sequence[pd.Series], available: Sequence[pd.Series]) -> NDArray[np.intp]:
+    """Return each wanted gene's position among those available, or -1. Both go by several namings, from `gene_names`.
+
+    Exact names are tried first, then ids without their version, and then any letter case. Repeats of a name match in
+    their order.
+    """
+
+    def numbered(names: pd.Series) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([names, names.groupby(names).cumcount()])
+
+    found = np.full(len(wanted[0]), -1)
+    for spell in (as_texts, unversioned, lambda names: unversioned(names.str.upper())):
+        for ours, theirs in product(wanted, available):
+            if (unmatched := found < 0).any():
+                positions = numbered(spell(theirs)).get_indexer(numbered(spell(ours)))
+                found = np.where(unmatched & (ours != "") & ~np.isin(positions, found), positions, found)
+    return found

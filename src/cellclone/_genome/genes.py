@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .overlaps import LONGEST_GAP
+from .gene_names import unversioned
 
 OUTCOMES = ["placed", "not found", "ambiguous", "unplaced contig"]
 # Rows of one name that lie further apart than this are different loci, not transcripts of one gene.
 _LARGEST_SPREAD = 1_000_000
+# Callers filter out short stretches, whose copy number is almost always that of the bin beside them.
+LONGEST_GAP = 1_000_000
 _ORDINARY = r"\d{1,2}[A-Za-z]?|[IVX]+|[XYZW]|MT"
 
 
@@ -43,10 +45,6 @@ def _loci(positions: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
     return loci[["chromosome", "start", "end"]].assign(outcome=outcome)
 
 
-def _unversioned(names: pd.Series) -> pd.Series:
-    return names.str.replace(r"^(ENS[A-Z]*G\d+)\..*", r"\1", regex=True)
-
-
 def place_genes(names: Sequence[pd.Series], positions: pd.DataFrame) -> pd.DataFrame:
     """Return the `chromosome`, `start`, `end` and `outcome` of genes, each of which goes by several `names`.
 
@@ -57,8 +55,8 @@ def place_genes(names: Sequence[pd.Series], positions: pd.DataFrame) -> pd.DataF
         {"chromosome": None, "start": np.nan, "end": np.nan, "outcome": "not found"}, range(len(names[0]))
     )
     for column, spell in (
-        ("id", lambda texts: _unversioned(texts.str.upper())),
-        ("symbol", _unversioned),
+        ("id", lambda texts: unversioned(texts.str.upper())),
+        ("symbol", unversioned),
         ("symbol", lambda texts: texts.str.upper()),
     ):
         if not (positions[column] != "").any():

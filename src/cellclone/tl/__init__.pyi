@@ -3,10 +3,12 @@ from ._clone_composition import clone_composition
 from ._clone_expression import clone_expression
 from ._clone_profiles import clone_profiles
 from ._clone_tree import clone_tree
+from ._composition_test import composition_test
 from ._corrected_expression import corrected_expression
 from ._dacal import dacal
 from ._map_query import map_query
 from ._markers import markers
+from ._name_types import name_types
 from ._relabel import relabel
 from ._scgal import scgal
 
@@ -16,10 +18,12 @@ __all__ = [
     "clone_expression",
     "clone_profiles",
     "clone_tree",
+    "composition_test",
     "corrected_expression",
     "dacal",
     "map_query",
     "markers",
+    "name_types",
     "relabel",
     "scgal",
 ]

@@ -1,47 +1,22 @@
 """Find the marker genes of types, and of subtypes within their type."""
 
-import warnings
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
-from scipy import sparse
 
-from .._arrays.normalise import log_normalise
-from .._arrays.variable_genes import choose_depth
 from .._data.expression import Expression
-from .._data.modalities import modality, obs_labels
+from .._data.fits import fit_behind
+from .._data.labels import read_labels
+from .._data.marker_results import COLUMNS, marker_table, markers_entry
+from .._data.modalities import modality, obs_labels, shown_names
 from .._data.options import check_count, check_key
+from .._data.ownership import check_free
 from .._data.results import seed_from, store
-from .._data.sample import read_sample
 
-_MOST_CELLS = 20_000
-_STATISTICS = {"scores": "score", "logfoldchanges": "log2_fold_change", "pvals": "p_value", "pvals_adj": "p_adjusted"}
-_COLUMNS = ["level", "type", "group", "gene", *_STATISTICS.values()]
-
-
-def _ranked(
-    values: sparse.csr_array, labels: pd.Categorical, genes: pd.Index, n_genes: int, method: str
-) -> Iterator[pd.DataFrame]:
-    """Test each group of at least two cells against the other cells."""
-    import scanpy as sc
-
-    labels = labels.remove_unused_categories()
-    groups = [group for group, size in labels.value_counts().items() if size >= 2]
-    if len(labels.categories) < 2 or not groups:
-        return
-    cells = AnnData(sparse.csr_matrix(values))
-    cells.obs["group"], cells.uns["log1p"] = labels, {"base": None}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
-        sc.tl.rank_genes_groups(cells, "group", groups=groups, n_genes=min(n_genes, len(genes)), method=method)
-    result = cells.uns["rank_genes_groups"]
-    for group in groups:
-        table = pd.DataFrame({name: result[field][group] for field, name in _STATISTICS.items()})
-        yield table.assign(group=group, gene=genes[result["names"][group].astype(int)])
+_METHODS = ["t-test", "t-test_overestim_var", "wilcoxon"]
 
 
 def markers(
@@ -50,6 +25,7 @@ def markers(
     key: str = "dacal",
     n_genes: int = 50,
     method: Literal["t-test", "t-test_overestim_var", "wilcoxon"] = "t-test",
+    gene_symbols: str | None = None,
     mod: str = "rna",
     layer: str | None = None,
     use_raw: bool = False,
@@ -58,26 +34,33 @@ def markers(
 ) -> pd.DataFrame:
     """Rank the genes of each type against all other cells, and of each subtype against the rest of its type.
 
-    The test is scanpy's, always on log-normalised values, whatever the scale of the input. Clusters come from the
-    same expression, so use the p-values to rank genes and not as proof that a cluster is real.
+    Genes are ranked by specificity: a marker is both well expressed and many times lower elsewhere. The scale of the
+    input does not matter, and outliers are left out. Clusters come from the same expression, so the p-values are no
+    proof that a cluster is real.
 
     Parameters
     ----------
-    data, mod, layer, use_raw
-        The cells, their modality if `data` is a MuData, and the matrix to read instead of `X`.
+    data, mod
+        The cells, and their modality if `data` is a MuData.
     key
-        The column of types. Subtypes are read from `f"{key}_subtype"` if it is there.
+        The column of types. Subtypes are those of the same fit, or else `obs[f"{key}_subtype"]` if it is there.
     n_genes, method
-        The number of genes to report for each group, and the test.
+        The number of genes to report for each group, and the test behind the p-values, by scanpy's names.
+    gene_symbols
+        The column of `var` with the names to report in `gene`.
+    layer, use_raw
+        The matrix to read, instead of that of the fit.
     key_added
-        Where to store the table in `uns`; by default `f"{key}_markers"`.
+        The name of the result in `uns`; by default `f"{key}_markers"`.
     rng
-        The seed for sampling 20,000 cells of a larger set, in a way that keeps the rare groups.
+        The seed with which the Wilcoxon test samples 20,000 cells of a larger set.
 
     Returns
     -------
-    The stored table, best genes first, with the columns `level` ("type" or "subtype"), `type`, `group`, `gene`,
-    `score`, `log2_fold_change`, `p_value` and `p_adjusted`. Single cells and only subtypes have no rows.
+    A table, best genes first, with the columns `level` ("type" or "subtype"), `type`, `group`, `gene`, `var_name`,
+    `score`, `log2_fold_change`, `share` and `share_rest` (of cells that express the gene), `p_value` and `p_adjusted`.
+    Single cells and only subtypes have no rows. Sets `uns["dacal_markers"]`, which holds these columns and serves as
+    the `key` of scanpy's `pl.rank_genes_groups` plots.
 
     Examples
     --------
@@ -88,28 +71,23 @@ def markers(
     """
     check_count("n_genes", n_genes)
     check_key(key_added := key_added or f"{key}_markers")
+    if method not in _METHODS:
+        raise ValueError(f"`method` must be one of {_METHODS}, not {method!r}.")
     adata = modality(data, mod)
-    types = obs_labels(adata, key, "cc.tl.dacal")
-    if len(types.categories) == 0:
-        raise ValueError(f"No cell has a label in obs[{key!r}]. Name another column with `key`.")
-    subtypes = obs_labels(adata, f"{key}_subtype") if f"{key}_subtype" in adata.obs else None
+    types, fit = read_labels(data, mod, key, "cc.tl.dacal"), fit_behind(adata, key)
+    check_free(adata, uns=[key_added])
+    fine_key = fit.fine_key if key == fit.key else f"{key}_subtype"
+    subtypes = obs_labels(adata, fine_key) if fine_key in adata.obs else None
+    layer, use_raw = fit.matrix(layer, use_raw)
     expression = Expression(adata, layer, use_raw)
-    finest = types if subtypes is None or subtypes.isna().any() else subtypes
-    sample = read_sample(expression, pd.Series(finest).where(types.codes >= 0).array, _MOST_CELLS, seed_from(rng))
-    values, genes = log_normalise(sample.counts, choose_depth(sample.counts, "default")), expression.var.index
+    symbols, mask = shown_names(expression.var, gene_symbols), fit.features(expression.var)
+    genes = np.arange(len(symbols)) if mask is None else np.flatnonzero(mask)
 
-    types = types[sample.rows]
-    tables = [
-        table.assign(level="type", type=table["group"]) for table in _ranked(values, types, genes, n_genes, method)
-    ]
-    if subtypes is not None:
-        subtypes = subtypes[sample.rows]
-        for name in types.categories:
-            within = np.flatnonzero((types == name) & (subtypes.codes >= 0))
-            ranked = _ranked(values[within], subtypes[within], genes, n_genes, method)
-            tables += [table.assign(level="subtype", type=name) for table in ranked]
-    if not tables:
+    labels = pd.DataFrame({"type": types, "subtype": subtypes})
+    table = marker_table(expression, labels, genes, n_genes, method, np.random.default_rng(seed_from(rng)))
+    if table.empty:
         raise ValueError(f"obs[{key!r}] has no two groups to compare. Name another column with `key`.")
-    result = pd.concat(tables, ignore_index=True)[_COLUMNS]
-    store(data, mod, uns={key_added: result.copy()})
-    return result
+    table = table.assign(gene=symbols[table["gene"]], var_name=expression.var.index[table["gene"]])[COLUMNS]
+    params = {"groupby": key, "reference": "rest", "method": method, "use_raw": use_raw, "layer": layer}
+    store(data, mod, uns={key_added: markers_entry(table.copy(), params)})
+    return table

@@ -44,7 +44,7 @@ def test_new_cells_get_their_clones_and_the_reference_is_unchanged(query, refere
     )
     assert result.uns["scgal_mapping"]["missing_share"] == 0
     pd.testing.assert_frame_equal(reference.obs, before.obs)
-    np.testing.assert_equal(reference.uns["scgal"]["clones"], before.uns["scgal"]["clones"])
+    np.testing.assert_equal(reference.uns["scgal"]["model"]["clones"], before.uns["scgal"]["model"]["clones"])
 
 
 def test_the_fitted_cells_map_to_their_own_results():

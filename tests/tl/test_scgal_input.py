@@ -240,7 +240,7 @@ def test_an_interrupt_leaves_the_earlier_fit(plain, monkeypatch):
         raise KeyboardInterrupt
 
     dna = plain.copy()
-    monkeypatch.setattr("cellclone.tl._scgal_fit.clone_events", interrupt)
+    monkeypatch.setattr("cellclone.tl._scgal.clone_events", interrupt)
     with pytest.raises(KeyboardInterrupt):
         cc.tl.scgal(dna, rng=1, n_clones=2, max_epochs=1)
     assert_same_results(dna, plain)

@@ -120,7 +120,7 @@ def test_the_preset_runs_end_to_end_with_the_options_that_the_paper_varies():
     dna = mdata["dna"]
     model = dna.uns["scgal"]
     assert cc.metrics.ari(dna.obs["clone"], dna.obs["scgal"]) > 0.9
-    assert list(model["encoder"]["sizes"][1:]) == [64, 32, 2]
+    assert list(model["model"]["encoder"]["sizes"][1:]) == [64, 32, 2]
     assert (model["params"]["reconstruction_weight"], model["params"]["pool_size"]) == (8, 32)
     assert list(model["history"]) == ["reconstruction", "generator", "discriminator"]
     assert model["history"]["reconstruction"].iloc[59] < model["history"]["reconstruction"].iloc[0] / 5

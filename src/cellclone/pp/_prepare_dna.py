@@ -9,7 +9,8 @@ from mudata import MuData
 from .._data.copy_numbers import read_copy_numbers, to_log2
 from .._data.modalities import modality
 from .._data.results import scale_record, store
-from .._data.scgal_features import ColumnSummary, paper_bins, paper_log2
+from .._genome.profiles import bins_of
+from .._models.scgal.paper_features import ColumnSummary, paper_bins, paper_log2
 
 
 def prepare_dna(
@@ -59,7 +60,7 @@ def prepare_dna(
     for rows, block in copies.blocks():
         logged[rows] = paper_log2(block) if flavor == "scgal" else to_log2(block)
     if flavor == "scgal":
-        informative = np.isin(np.arange(copies.shape[1]), paper_bins(copies)[0])
+        informative = np.isin(np.arange(copies.shape[1]), paper_bins(copies, bins_of(copies.var))[0])
     else:
         informative = ColumnSummary.of((block for _, block in copies.blocks()), copies.shape[1]).varies
     record = scale_record(dna, "log2", "log2")

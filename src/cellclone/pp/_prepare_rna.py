@@ -15,8 +15,8 @@ from .._data.expression import Expression
 from .._data.modalities import modality
 from .._data.results import scale_record, seed_from, store
 from .._data.sample import read_sample
-from .._data.scgal_features import paper_gene_mask
 from .._models.dacal.recipe import PRESETS
+from .._models.scgal.paper_features import paper_gene_mask
 
 _FLAVORS = ("default", "scgal", "dacal")
 

@@ -5,15 +5,22 @@ from dataclasses import asdict
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._data.copy_numbers import read_copy_numbers
 from .._data.expression import Expression
-from .._data.modalities import modality
+from .._data.fits import fit_entry, user_mask
+from .._data.modalities import modality, select_matrix
 from .._data.options import check_count, check_key, check_number, check_sizes, recipe_from
-from .._data.results import check_writable, model_entry, seed_from, store
+from .._data.results import check_writable, seed_from, store, string_labels
+from .._data.scgal_events import clone_events
+from .._data.scgal_results import obs_columns
+from .._genome.coordinates import coordinates
+from .._genome.genes import gene_bins
+from .._genome.profiles import bins_of
 from .._models.scgal.recipe import PRESETS
 from .._settings import logger
 
@@ -145,15 +152,30 @@ def scgal(
     rna = _expression(data, dna_mod, rna_mod, rna_layer)
 
     from .._models.runtime import resolve_device
-    from ._scgal_fit import fit_scgal, obs_columns
+    from .._models.scgal.model import fit
 
-    seed = seed_from(rng)
-    fit = fit_scgal(copies, rna, recipe, n_clones, resolve_device(device), seed)
-    found = fit.calls.clone.max() + 1, len(fit.clone_of), fit.calls.outlier.sum()
+    seed, bins = seed_from(rng), bins_of(copies.var)
+    genes = None if rna is None else coordinates(rna.var)
+    bin_of_gene = np.full(0 if rna is None else rna.shape[1], -1) if genes is None else gene_bins(genes, bins)
+    fitted = fit(copies, bins, rna, bin_of_gene, recipe, n_clones, resolve_device(device), seed)
+    calls, subclones = fitted.calls, fitted.model.clones.subclones
+    found = calls.clone.max() + 1, len(subclones), calls.outlier.sum()
     logger.info("Found %d clones and %d subclones, and flagged %d outliers.", *found)
+    relatives = subclones.groups.joined(subclones.clone_of).distances(subclones.characters.weight).argmin(axis=1)
     params = {"preset": preset, "layer": layer, "use_raw": use_raw, "n_clones": n_clones, "used_rna": rna is not None}
-    entry = model_entry("scgal", params | asdict(recipe) | {"seed": seed}, genome=dna.uns.get("genome"), **fit.contents)
+    entry = fit_entry(
+        "scgal",
+        params | asdict(recipe) | {"seed": seed},
+        fitted.model,
+        mask=user_mask(select_matrix(dna, layer, use_raw)[1], mask_var),
+        genome=dna.uns.get("genome"),
+        history=fitted.history,
+        bic=fitted.bic,
+        events=clone_events(copies, np.where(calls.outlier, -1, calls.clone), relatives),
+        hierarchy=fitted.model.clones.linkage(),
+    )
+    entry |= entry["model"] | {"format_version": 1}  # Until `tl.map_query` reads format 2.
     data = data.copy() if copy else data
-    obs = obs_columns(key_added, fit.calls, fit.clone_of)
-    store(data, dna_mod, obsm={f"X_{key_added}": fit.latent}, obs=obs, uns={key_added: entry})
+    obs = obs_columns(key_added, calls, string_labels(subclones.clone_of), pd.RangeIndex(len(subclones)).astype(str))
+    store(data, dna_mod, obsm={f"X_{key_added}": fitted.latent}, obs=obs, uns={key_added: entry})
     return data if copy else None

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._genome.windows import HIGHEST_STATE, MISSING, Windows, running_median
+from .windows import HIGHEST_STATE, MISSING, Windows, running_median
 
 # Replication domains and miscalls are shorter than this share of the genome, about 10 Mb in a human.
 _SHORT_RUN = 0.0035

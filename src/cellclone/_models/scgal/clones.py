@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._genome.characters import Characters
-from ..._genome.windows import MISSING
+from ..serialise import stored
 from . import artefacts, search
+from .characters import Characters
 from .contrast import Contrast
 from .groups import Cells
 from .subclones import Placement, Subclones
+from .windows import MISSING
 
 _OTHER_PLOIDY = 1.25
 # A group at another ploidy is a clone if it has events of its own over this share of the genome.
@@ -32,9 +33,9 @@ def _medians(values: NDArray[np.float32], labels: NDArray[np.intp], n_labels: in
 class Limits:
     """Beyond what a cell is an outlier: its `roughness`, and for each subclone its `mismatch` and `private_steps`."""
 
-    roughness: float
-    mismatch: NDArray[np.floating]
-    private_steps: NDArray[np.floating]
+    roughness: float = stored("roughness")
+    mismatch: NDArray[np.floating] = stored("mismatch")
+    private_steps: NDArray[np.floating] = stored("private_steps")
 
     @classmethod
     def of(cls, placement: Placement, n_subclones: int, roughness: float) -> "Limits":

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._genome.characters import Characters
+from .characters import Characters
 from .groups import FEWEST_CELLS, Groups
 
 # A character counts from the first gap between the two groups' rates, and counts in full from the second.

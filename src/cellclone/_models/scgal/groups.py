@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._genome.characters import Characters
+from ..serialise import stored
+from .characters import Characters
 
 FEWEST_CELLS = 5
 # Characters err together more than their weights allow for, so log likelihoods overstate the evidence this many times.
@@ -21,9 +22,9 @@ _PRIVATE_EVENT = 20
 class Groups:
     """For each group, its `sizes`, and for each character the cells that say `yes` among those where it is `known`."""
 
-    sizes: NDArray[np.float32]
-    yes: NDArray[np.float32]
-    known: NDArray[np.float32]
+    sizes: NDArray[np.float32] = stored("sizes")
+    yes: NDArray[np.float32] = stored("yes")
+    known: NDArray[np.float32] = stored("known")
 
     def __len__(self) -> int:
         return len(self.sizes)

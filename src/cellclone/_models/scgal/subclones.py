@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ..._arrays.blocks import row_slices
-from ..._genome.characters import Characters
 from ..._genome.profiles import consensus_states
-from ..._genome.windows import HIGHEST_STATE, MISSING
+from ..serialise import stored
 from . import artefacts
+from .characters import Characters
 from .groups import Cells, Groups, one_hot
+from .windows import HIGHEST_STATE, MISSING
 
 # A caller that misjudges the ploidy multiplies every state by one of these.
 _MISCALLS = (2, 1 / 2, 3 / 2, 2 / 3, 3, 4)
@@ -55,12 +56,12 @@ class Subclones:
         The median number of breakpoints in the subclone's cells.
     """
 
-    characters: Characters
-    groups: Groups
-    clone_of: NDArray[np.intp]
-    profiles: NDArray[np.int8]
-    firm: NDArray[np.bool_]
-    typical_steps: NDArray[np.float64]
+    characters: Characters = stored("characters")
+    groups: Groups = stored("groups")
+    clone_of: NDArray[np.intp] = stored("clone_of")
+    profiles: NDArray[np.int8] = stored("profiles")
+    firm: NDArray[np.bool_] = stored("firm")
+    typical_steps: NDArray[np.float64] = stored("typical_steps")
 
     @classmethod
     def of(

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays.blocks import row_slices
+from ..._arrays.blocks import row_slices
+from ..serialise import stored
 from .windows import HIGHEST_STATE, MISSING, Windows
 
 _MOST_BOUNDARIES = 250
@@ -67,12 +68,12 @@ class Characters:
         Breakpoint character i holds where the state steps in direction `sign[i]` at or beside window `place[i]`.
     """
 
-    windows: Windows
-    starts: NDArray[np.intp]
-    segment: NDArray[np.intp]
-    level: NDArray[np.intp]
-    place: NDArray[np.intp]
-    sign: NDArray[np.intp]
+    windows: Windows = stored("windows")
+    starts: NDArray[np.intp] = stored("starts")
+    segment: NDArray[np.intp] = stored("segment")
+    level: NDArray[np.intp] = stored("level")
+    place: NDArray[np.intp] = stored("place")
+    sign: NDArray[np.intp] = stored("sign")
 
     @classmethod
     def of(cls, states: NDArray[np.int8], windows: Windows) -> "Characters":

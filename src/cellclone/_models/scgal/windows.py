@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
-from .coordinates import genome_order
+from ..._genome.coordinates import genome_order
+from ..serialise import stored
 
 MISSING = -1
 # Callers cannot count further than this.
@@ -87,10 +88,10 @@ class Windows:
         The width of the running median that unsegmented values need.
     """
 
-    of_bin: NDArray[np.intp]
-    chromosome: NDArray[np.intp]
-    share: NDArray[np.float64]
-    smoothing: int = 1
+    of_bin: NDArray[np.intp] = stored("of_bin")
+    chromosome: NDArray[np.intp] = stored("chromosome")
+    share: NDArray[np.float64] = stored("share")
+    smoothing: int = stored("smoothing", default=1)
 
     @classmethod
     def over(cls, bins: pd.DataFrame, probe: NDArray[np.float32]) -> "Windows":

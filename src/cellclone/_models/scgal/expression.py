@@ -1,17 +1,14 @@
 """Summarise RNA cells for the discriminator of the default recipe, and tie that summary to gene dosage."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
-from .._arrays.normalise import log_normalise
-from .._genome.characters import Characters
-from .._genome.coordinates import coordinates
-from .._genome.overlaps import nearest_bins
-from .._settings import logger
-from .expression import Expression
-from .rows import dense
-from .scgal_features import EncoderInput
+from ..._arrays.normalise import log_normalise
+from ..._settings import logger
+from ..cells import Cells
+from .characters import Characters
+from .features import EncoderInput
 
 _MOST_GENES = 3000
 _FREE_GENES = 128
@@ -19,16 +16,12 @@ _N_REGIONS = 100
 _GENES_PER_REGION = 5
 
 
-def _gene_windows(genes: pd.DataFrame, bins: pd.DataFrame, characters: Characters) -> NDArray[np.intp]:
-    """Return the window of each gene, or -1."""
-    places = coordinates(genes)
-    if places is None:
-        return np.full(len(genes), -1)
-    return np.append(characters.windows.of_bin, -1)[nearest_bins(places, bins)]
-
-
 def summarise_expression(
-    expression: Expression, rows: NDArray[np.integer], bins: pd.DataFrame, characters: Characters, inputs: EncoderInput
+    expression: Cells[sparse.csr_array],
+    rows: NDArray[np.integer],
+    gene_bins: NDArray[np.intp],
+    characters: Characters,
+    inputs: EncoderInput,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
     """Return standardised features of the RNA cells in `rows`, and the change in each per unit of each DNA feature.
 
@@ -38,7 +31,7 @@ def summarise_expression(
     counts = expression.read(rows)
     totals = counts.sum(axis=1)
     genes = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_MOST_GENES])
-    values = dense(log_normalise(counts[:, genes], max(float(np.median(totals)), 1), totals=totals), np.float32)
+    values = log_normalise(counts[:, genes], max(float(np.median(totals)), 1), totals=totals).toarray()
     varied = np.ptp(values, axis=0) > 0
     genes, values = genes[varied], values[:, varied]
     spread = values.std(axis=0)
@@ -46,7 +39,7 @@ def summarise_expression(
     slope = -np.expm1(-values).mean(axis=0) / spread
     values = (values - values.mean(axis=0)) / spread
 
-    windows = _gene_windows(expression.var.iloc[genes], bins, characters)
+    windows = np.append(characters.windows.of_bin, -1)[gene_bins[genes]]
     placed = np.argsort(windows, kind="stable")[np.count_nonzero(windows < 0) :]
     n_regions = min(_N_REGIONS, len(placed) // _GENES_PER_REGION)
     if n_regions < 2:

@@ -42,6 +42,40 @@ def consensus_states(states: NDArray[Any], codes: NDArray[np.integer], n_labels:
     return consensus
 
 
+def placed_order(bins: pd.DataFrame) -> NDArray[np.intp]:
+    """Return the positions of the bins that have a place, in genome order."""
+    return genome_order(bins)[: bins["chromosome"].count()]
+
+
+def breakpoints(profiles: NDArray[Any], chromosome: NDArray[np.integer]) -> NDArray[Any]:
+    """Return the change of state into each bin of profiles in genome order, from the last bin that has a value.
+
+    It is 0 at the start of a chromosome and in bins without a value.
+    """
+    known = profiles >= 0
+    changes = np.zeros(profiles.shape, np.result_type(profiles.dtype, np.int8))
+    if known.all():
+        changes[:, 1:] = np.subtract(profiles[:, 1:], profiles[:, :-1], dtype=changes.dtype)
+        changes[:, 1:] *= chromosome[1:] == chromosome[:-1]
+        return changes
+    row, column = np.nonzero(known)
+    follows = (row[1:] == row[:-1]) & (np.diff(chromosome[column]) == 0)
+    changes[row[1:], column[1:]] = np.diff(profiles[known]) * follows
+    return changes
+
+
+def differs(profiles: NDArray[Any]) -> NDArray[np.bool_]:
+    """Tell in which columns the profiles that have a value disagree."""
+    return np.fmax.reduce(profiles) > np.fmin.reduce(profiles)
+
+
+def segment_numbers(profiles: NDArray[Any], bins: pd.DataFrame) -> NDArray[np.intp]:
+    """Give a number to each run of bins, in genome order, along which no profile and no chromosome changes."""
+    left, right = profiles[:, :-1], profiles[:, 1:]
+    changes = ((left != right) & ~(np.isnan(left) & np.isnan(right))).any(axis=0)
+    return np.append(0, np.cumsum(changes | (np.diff(bins["chromosome"].cat.codes) != 0)))
+
+
 def shared_segments(profiles: NDArray[Any], bins: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[Any]]:
     """Cut the genome wherever a chromosome ends or any profile changes.
 
@@ -49,11 +83,9 @@ def shared_segments(profiles: NDArray[Any], bins: pd.DataFrame) -> tuple[pd.Data
     bins, and bins without a place are left out. Returns the segments (`chromosome`, `start`, `end`, `n_bins`) in
     genome order, and the states as labels by segments.
     """
-    order = genome_order(bins)[: int(bins["chromosome"].notna().sum())]
+    order = placed_order(bins)
     placed, values = bins.iloc[order], profiles[:, order]
-    left, right = values[:, :-1], values[:, 1:]
-    changes = ((left != right) & ~(np.isnan(left) & np.isnan(right))).any(axis=0)
-    first = np.flatnonzero(np.append(True, changes | (np.diff(placed["chromosome"].cat.codes) != 0)))
+    first = np.flatnonzero(np.diff(segment_numbers(values, placed), prepend=-1))
     table = pd.DataFrame(
         {
             "chromosome": placed["chromosome"].array[first],

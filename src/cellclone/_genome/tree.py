@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .events import doubling_counts, improve_ancestors, intervals, steps
+from .karyotype import normal_states, sample_sex  # noqa: F401
 from .profiles import shared_segments
 from .topology import children_of, parsimony_tree, preorder
 
-_SEXES = ["auto", "female", "male"]
 MOST_CLONES = 200
 # Callers cannot count the copies of a high amplification, and each miscounted copy would be an event.
 _HIGHEST_STATE = 12
@@ -41,29 +41,6 @@ class CloneTree:
         text = io.StringIO()
         Phylo.write(Tree(clades[self.nodes.index[0]], rooted=True), text, "newick", format_branch_length="%d")
         return text.getvalue().strip()
-
-
-def _typical(states: NDArray[np.float32], chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-    return pd.DataFrame(states[:, chosen]).median(axis=1).to_numpy()
-
-
-def sample_sex(states: NDArray[np.float32], bins: pd.DataFrame, sex: str) -> str:
-    """Resolve "auto": male if any clone has a Y or, without calls on Y, if all have half as much X as autosomes."""
-    if sex not in _SEXES:
-        raise ValueError(f"`sex` must be one of {_SEXES}, not {sex!r}.")
-    if sex != "auto":
-        return sex
-    on_x, on_y = ((bins["chromosome"] == name).to_numpy() for name in "XY")
-    y_copies = _typical(states, on_y)
-    if not np.isnan(y_copies).all():
-        return "male" if (y_copies >= 1).any() else "female"
-    return "male" if (_typical(states, on_x) <= 0.6 * _typical(states, ~on_x & ~on_y)).all() else "female"
-
-
-def normal_states(bins: pd.DataFrame, sex: str) -> NDArray[np.intp]:
-    """Return the copy numbers of a normal cell."""
-    on_x, on_y = (1, 1) if sex == "male" else (2, 0)
-    return np.select([(bins["chromosome"] == name).to_numpy() for name in "XY"], [on_x, on_y], 2)
 
 
 def _clade_name(members: list[str]) -> str:

@@ -3,13 +3,12 @@
 import numpy as np
 from anndata import AnnData
 from mudata import MuData
-from numpy.typing import NDArray
 
 from .._data.copy_numbers import read_copy_numbers
 from .._data.modalities import modality
 from .._data.results import store
-from .._genome.coordinates import genome_order
-from .._genome.profiles import bins_of, ploidy
+from .._genome.karyotype import bin_lengths, ploidy
+from .._genome.profiles import bins_of, breakpoints, placed_order
 
 
 def qc_dna(
@@ -51,21 +50,15 @@ def qc_dna(
     """
     copies = read_copy_numbers(modality(data, dna_mod, "dna_mod"), layer)
     bins = bins_of(copies.var)
-    order = genome_order(bins)[: bins["chromosome"].count()]
+    order, lengths = placed_order(bins), bin_lengths(bins)
     chromosome = bins["chromosome"].cat.codes.to_numpy()[order]
-    parts = [
-        (ploidy(block, bins), _breakpoints(block.take(order, axis=1), chromosome), np.isnan(block).mean(axis=1))
-        for _, block in copies.blocks()
-    ]
-    columns = map(np.concatenate, zip(*parts, strict=True))
+    n_cells = copies.shape[0]
+    obs = {"ploidy": np.empty(n_cells), "n_breakpoints": np.empty(n_cells, np.intp), "missing_share": np.empty(n_cells)}
+    for rows, block in copies.blocks():
+        obs["ploidy"][rows] = ploidy(block, lengths)
+        changes = breakpoints(np.rint(block.take(order, axis=1)), chromosome)
+        obs["n_breakpoints"][rows] = np.count_nonzero(changes, axis=1)
+        obs["missing_share"][rows] = np.isnan(block).mean(axis=1)
     data = data.copy() if copy else data
-    store(data, dna_mod, obs=dict(zip(("ploidy", "n_breakpoints", "missing_share"), columns, strict=True)))
+    store(data, dna_mod, obs=obs)
     return data if copy else None
-
-
-def _breakpoints(block: NDArray[np.float32], chromosome: NDArray[np.integer]) -> NDArray[np.intp]:
-    called = ~np.isnan(block)
-    cell = np.repeat(np.arange(len(block), dtype=np.int32), called.sum(axis=1))
-    states, chromosome = np.rint(block[called]), np.broadcast_to(chromosome, block.shape)[called]
-    changes = (states[1:] != states[:-1]) & (chromosome[1:] == chromosome[:-1]) & (cell[1:] == cell[:-1])
-    return np.bincount(cell[1:][changes], minlength=len(block))

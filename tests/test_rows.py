@@ -1,9 +1,12 @@
 import tracemalloc
 
+import anndata as ad
 import numpy as np
+import pytest
 from scipy import sparse
 
-from cellclone._data.rows import row_major
+import cellclone as cc
+from cellclone._data.rows import dense, row_major
 
 
 def test_a_slice_does_not_copy_the_matrix_when_its_index_types_differ():
@@ -16,3 +19,20 @@ def test_a_slice_does_not_copy_the_matrix_when_its_index_types_differ():
     tracemalloc.stop()
     assert peak < matrix.indices.nbytes / 10
     assert matrix.indptr.dtype == np.int64
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix, np.asarray])
+def test_lazy_data_give_the_result_of_memory_and_are_saved(form, tmp_path):
+    pytest.importorskip("dask")
+    pytest.importorskip("xarray")
+    atlas = cc.datasets.simulate_batches(n_cells=120, n_types=2, n_batches=2, n_genes=1100, n_specific_types=0)
+    atlas.X = form(counts := atlas.X.toarray())
+    atlas.write_zarr(tmp_path / "atlas.zarr")
+    lazy = ad.experimental.read_lazy(tmp_path / "atlas.zarr")
+    np.testing.assert_array_equal(dense(row_major(lazy.X)[np.array([3, 100])]), counts[[3, 100]])
+    for adata in (atlas, lazy):
+        cc.tl.dacal(adata, batch_key="batch")
+    cc.io.write_results(lazy, tmp_path / "out.h5ad")
+    saved = ad.read_h5ad(tmp_path / "out.h5ad")
+    assert saved.obs["dacal"].tolist() == atlas.obs["dacal"].tolist()
+    np.testing.assert_array_equal(dense(saved.X), counts)

@@ -36,3 +36,19 @@ def test_a_truncated_file_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ValueError, match=r"cut\.h5ad is not a complete"):
         cc.io.read_backed(path)
+
+
+def test_the_matrices_that_a_layer_or_raw_displaces_are_saved(path, tmp_path):
+    cc.io.write_results(cc.io.read_backed(path, layer="twice"), tmp_path / "layer.h5ad")
+    saved = ad.read_h5ad(tmp_path / "layer.h5ad")
+    assert (saved.X[2].tolist(), saved.layers["original_X"][2].toarray().tolist()) == ([16, 18], [[8, 9]])
+    assert saved.raw.shape == (3, 4)
+
+    backed = cc.io.read_backed(path, use_raw=True)
+    cc.io.write_results(backed, tmp_path / "raw.zarr")
+    saved = ad.read_zarr(tmp_path / "raw.zarr")
+    assert (saved.shape, saved.obsm["original_twice"][2].tolist()) == ((3, 4), [16, 18])
+    assert saved.obsm["original_X"][2].toarray().tolist() == [[8, 9]]
+    assert len(saved.uns["cellclone_originals"]["original"]["var"]) == 2
+    cc.io.write_results(backed, tmp_path / "small.h5ad", counts=False)
+    assert not ad.read_h5ad(tmp_path / "small.h5ad").obsm

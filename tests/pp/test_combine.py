@@ -24,13 +24,24 @@ def test_rows_keep_their_order_and_never_merge(dna_cells, rna_cells, bins, genes
 
     assert mdata.shape == (len(dna_cells) + len(rna_cells), len(bins) + len(genes))
     for axis, given_names in {"obs": (dna_cells, rna_cells), "var": (bins, genes)}.items():
-        collide = bool(set(given_names[0]) & set(given_names[1]))
+        collide = axis == "obs" and bool(set(given_names[0]) & set(given_names[1]))
         for mod, before in zip(inputs, given_names, strict=True):
             table = getattr(mdata[mod], axis)
             assert table.index.tolist() == ([f"{mod}:{name}" for name in before] if collide else before)
             assert table.to_dict("list") == ({"original_name": before} if collide else {})
             assert getattr(inputs[mod], axis).index.tolist() == before
             np.testing.assert_array_equal(mdata[mod].X, inputs[mod].X)
+
+
+def test_genes_of_both_modalities_keep_their_names_and_columns(tmp_path):
+    dna, rna = cells("ab", ["TP53", "REEP5"]), cells("cde", ["REEP5", "MYC", "TP53"])
+    dna.var["start"], rna.var["start"] = [1, 2], [3, 4, 5]
+    mdata = cc.pp.combine(dna=dna, rna=rna)
+    cc.io.write_results(mdata[["a", "d"]].copy(), tmp_path / "both.h5mu")
+    saved = md.read_h5mu(tmp_path / "both.h5mu")
+    assert saved.shape == (2, 5)
+    assert saved["dna"].var["start"].to_dict() == {"TP53": 1, "REEP5": 2}
+    assert saved["rna"].to_df().loc["d"].to_dict() == {"REEP5": 3, "MYC": 4, "TP53": 5}
 
 
 def test_later_changes_do_not_reach_the_inputs():
@@ -53,7 +64,7 @@ def test_prefixed_data_save_with_their_frames_and_raw(tmp_path):
     saved = md.read_h5mu(tmp_path / "saved.h5mu")["rna"]
     assert saved.obsm["scores"]["s"].to_dict() == {"rna:b": 1.0, "rna:a": 2.0}
     assert saved.obs["barcode"].tolist() == ["b", "a"]
-    assert saved.raw.var_names.tolist() == saved.var_names.tolist() == ["rna:x", "rna:z"]
+    assert saved.raw.var_names.tolist() == saved.var_names.tolist() == ["x", "z"]
     assert rna.obs.index.name == "barcode"
     assert rna.raw.var_names.tolist() == ["x", "z"]
 

@@ -1,5 +1,8 @@
 """Put DNA and RNA cells into one MuData."""
 
+from collections.abc import Sequence
+from itertools import product
+
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
@@ -15,7 +18,7 @@ def combine(*, dna: AnnData, rna: AnnData | None = None) -> MuData:
 
     A MuData takes rows of one name for one cell, which would silently pair unrelated cells that have default names or
     a reused barcode. If any cell name occurs in both modalities, all of them therefore get the prefix "dna:" or "rna:".
-    Feature names are treated in the same way.
+    Features keep their names, even where the copy numbers are of the same genes as the expression.
 
     Parameters
     ----------
@@ -26,8 +29,8 @@ def combine(*, dna: AnnData, rna: AnnData | None = None) -> MuData:
 
     Returns
     -------
-    A MuData with copies of the inputs, in their row order, as the modalities "dna" and "rna". Where names got a prefix,
-    each modality keeps the old ones in `obs["original_name"]` or `var["original_name"]`.
+    A MuData with copies of the inputs, in their row order, as the modalities "dna" and "rna". Where cells got a prefix,
+    each modality keeps their old names in `obs["original_name"]`.
 
     Examples
     --------
@@ -41,31 +44,28 @@ def combine(*, dna: AnnData, rna: AnnData | None = None) -> MuData:
     for name, adata in given.items():
         if not isinstance(adata, AnnData):
             raise TypeError(f"`{name}` must be an AnnData, not a {type(adata).__name__}.")
-    mods = {name: adata.to_memory(copy=True) for name, adata in given.items()}
+    copies = {name: adata.to_memory(copy=True) for name, adata in given.items()}
     if rna is not None:
-        for axis in ("obs", "var"):
-            if getattr(dna, axis).index.isin(getattr(rna, axis).index).any():
-                for name, adata in mods.items():
-                    _add_prefix(adata, axis, name)
-                logger.info(
-                    "Prefixed the `%s` names, as some collided; `%s[%r]` has the old ones.", axis, axis, _ORIGINAL
-                )
-    return new_mudata(mods)
+        keep_cells_apart([copies["dna"]], [copies["rna"]])
+    return new_mudata(copies)
 
 
-def _add_prefix(adata: AnnData, axis: str, mod: str) -> None:
-    table = getattr(adata, axis)
-    if _ORIGINAL in table:
+def keep_cells_apart(dna: Sequence[AnnData], rna: Sequence[AnnData]) -> None:
+    """Prefix the cells' names in place, if any name occurs among both the DNA cells and the RNA cells."""
+    if not any(first.obs_names.isin(second.obs_names).any() for first, second in product(dna, rna)):
+        return
+    for prefix, tables in {"dna": dna, "rna": rna}.items():
+        for adata in tables:
+            _add_prefix(adata, prefix)
+    logger.info("Prefixed the cells' names, as some collided; `obs[%r]` has the old ones.", _ORIGINAL)
+
+
+def _add_prefix(adata: AnnData, prefix: str) -> None:
+    if _ORIGINAL in adata.obs:
         raise ValueError(
-            f"The `{axis}` names of `dna` and `rna` collide, but `{mod}.{axis}` already has a column {_ORIGINAL!r}, "
+            f"The cell names of `dna` and `rna` collide, but `{prefix}.obs` already has a column {_ORIGINAL!r}, "
             "where the old names would go. Rename that column."
         )
-    table[_ORIGINAL] = table.index.to_numpy()
-    setattr(adata, f"{axis}_names", _prefixed(table.index, mod))
-    if axis == "var" and adata.raw is not None:
-        adata.raw.var.index = _prefixed(adata.raw.var_names, mod)
-
-
-def _prefixed(names: pd.Index, mod: str) -> pd.Index:
+    adata.obs[_ORIGINAL] = adata.obs_names.to_numpy()
     # The new index has no name, since one named after a column with other values cannot be saved.
-    return pd.Index([f"{mod}:{name}" for name in names])
+    adata.obs_names = pd.Index([f"{prefix}:{name}" for name in adata.obs_names])

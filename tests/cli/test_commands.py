@@ -1,4 +1,3 @@
-import gzip
 import subprocess
 import sys
 from pathlib import Path
@@ -9,43 +8,9 @@ import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import io as scipy_io
 
 import cellclone as cc
-from cellclone.cli import main
-from cellclone.io._inputs import as_batches
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in an empty folder, and return its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(line):
-        status = main(line.split())
-        return status, *capsys.readouterr()
-
-    return command
-
-
-@pytest.fixture(scope="module")
-def tumour():
-    return cc.datasets.simulate_clones(n_cells=90, n_clones=2, n_rna_cells=80, n_genes=600, bin_size=5_000_000)
-
-
-@pytest.fixture(scope="module")
-def atlas():
-    return cc.datasets.simulate_batches(n_cells=300, n_types=3, n_batches=2, n_genes=300, n_specific_types=0)
-
-
-def write_10x(adata, folder):
-    folder.mkdir(parents=True)
-    with gzip.open(folder / "matrix.mtx.gz", "wb") as file:
-        scipy_io.mmwrite(file, adata.X.T.astype(int))
-    plain = {"sep": "\t", "header": False, "index": False}
-    genes = pd.DataFrame({"id": adata.var_names, "name": adata.var_names, "type": "Gene Expression"})
-    genes.to_csv(folder / "features.tsv.gz", **plain)
-    adata.obs_names.to_frame().to_csv(folder / "barcodes.tsv.gz", **plain)
+from cellclone.cli._samples import sample_names
 
 
 def test_help_imports_nothing_heavy():
@@ -55,6 +20,11 @@ def test_help_imports_nothing_heavy():
     assert "--n-clones" in result.stdout
     assert "cellclone.cli" in imported
     assert not imported & {"numpy", "pandas", "anndata", "torch", "pyarrow"}
+
+
+def test_an_error_names_the_real_flag(run, atlas):
+    atlas.write_h5ad("in.h5ad")
+    assert "`--seed` must be" in run("dacal in.h5ad -o out.h5ad --seed -1")[2]
 
 
 def test_a_usage_error_is_one_line(run, capsys):
@@ -76,9 +46,10 @@ def test_a_usage_error_is_one_line(run, capsys):
         ("scgal calls.csv -o a.h5ad --metrics calls.csv", "`--metrics` does not apply to calls.csv"),
         ("scgal calls.csv -o a.h5ad --ploidy 2", "Leave `--ploidy` out, or pass `--scale ratio`"),
         ("scgal calls.csv -o a.h5ad --scale ratio", "Convert them to copy numbers with `--ploidy`"),
-        ("dacal old.h5ad old.h5ad -o a.h5ad", "old.h5ad cannot be read"),
+        ("dacal old.h5ad old.h5ad -o a.h5ad", "are the same input"),
         ("scgal calls.csv -o a.h5ad --format chisel", "has no column named"),
-        ("scgal old.h5ad -o a.h5ad", "old.h5ad cannot be read"),
+        ("scgal old.h5ad -o a.h5ad", "old.h5ad is not a complete"),
+        ("scgal calls.csv -o a.h5ad --labels a.xlsx", "not the .xlsx format"),
         ("dacal old.h5ad -o a.h5ad", "old.h5ad is not a complete"),
         ("dacal calls.csv -o a.h5ad", "or a 10x folder"),
     ],
@@ -93,8 +64,7 @@ def test_a_failure_is_one_line_and_writes_nothing(run, tmp_path, line, message):
     assert (tmp_path / "old.h5ad").read_text() == "precious"
 
 
-def test_scgal_goes_from_a_callers_table_and_a_10x_folder_to_every_output(run, tmp_path, tumour):
-    pytest.importorskip("torch")
+def test_scgal_goes_from_a_callers_table_and_a_10x_folder_to_every_output(run, tmp_path, tumour, write_10x):
     dna, rna, places = tumour["dna"], tumour["rna"], ["chromosome", "start", "end"]
     calls = dna.to_df().T.set_axis(pd.MultiIndex.from_frame(dna.var[places])).rename_axis(columns="cell_id")
     calls.melt(value_name="state", ignore_index=False).to_csv("reads.csv.gz")
@@ -112,7 +82,6 @@ def test_scgal_goes_from_a_callers_table_and_a_10x_folder_to_every_output(run, t
 
 
 def test_scgal_reads_a_layer_onto_new_bins_and_leaves_counts_out(run, tumour):
-    pytest.importorskip("torch")
     dna = tumour["dna"]
     ad.AnnData(dna.X * 50.0, dna.obs, dna.var, layers={"state": dna.X}).write_h5ad("scgenome.h5ad")
     assert "`--layer state`" in run("scgal scgenome.h5ad -o out.h5ad")[2]
@@ -123,18 +92,16 @@ def test_scgal_reads_a_layer_onto_new_bins_and_leaves_counts_out(run, tumour):
 
 
 def test_dacal_streams_a_file_and_agrees_with_the_function(run, atlas):
-    pytest.importorskip("torch")
     ad.AnnData(obs=atlas.obs[[]], var=atlas.var, layers={"counts": atlas.X}).write_h5ad("atlas.h5ad")
     assert "Set `--batch-key` to one of" in run("dacal atlas.h5ad --layer counts -o out.zarr")[2]
     atlas.obs[["batch"]].iloc[::-1].to_csv("cells.csv", index_label="barcode")
     assert run("dacal atlas.h5ad --layer counts --metadata cells.csv --max-epochs 5 --seed 3 -o out.zarr")[0] == 0
     saved, direct = ad.read_zarr("out.zarr"), cc.tl.dacal(atlas, batch_key="batch", max_epochs=5, rng=3, copy=True)
     assert saved.obs["dacal"].tolist() == direct.obs["dacal"].tolist()
-    np.testing.assert_array_equal(saved.X.toarray(), atlas.X.toarray())
+    np.testing.assert_array_equal(saved.layers["counts"].toarray(), atlas.X.toarray())
 
 
-def test_dacal_takes_each_10x_folder_as_a_batch(run, tmp_path, atlas):
-    pytest.importorskip("torch")
+def test_dacal_takes_each_10x_folder_as_a_batch(run, tmp_path, atlas, write_10x):
     for name, batch in zip("ab", atlas.obs["batch"].unique(), strict=True):
         write_10x(atlas[atlas.obs["batch"] == batch], tmp_path / name / "outs/filtered_feature_bc_matrix")
     assert run("dacal a/outs b/outs --max-epochs 5 -o out.h5mu")[0] == 0
@@ -151,16 +118,15 @@ def test_dacal_takes_each_10x_folder_as_a_batch(run, tmp_path, atlas):
         ("a/counts.h5ad b/counts.h5ad", "a b"),
         ("x/a.h5ad x/b.h5ad y/a.h5ad", "x_a x_b y_a"),
         ("a.h5ad a.zarr", "a.h5ad a.zarr"),
+        ("geo/GSM1_a_matrix.mtx.gz geo/GSM2_b.matrix.mtx", "GSM1_a GSM2_b"),
+        ("a/Solo.out/Gene/filtered b/filtered", "a b"),
     ],
 )
 def test_batches_are_named_by_what_tells_their_paths_apart(paths, names):
-    paths = [Path(path) for path in paths.split()]
-    joined = as_batches(paths, [ad.AnnData(np.ones((1, 2))) for _ in paths], "batch")
-    assert list(joined.obs["batch"]) == names.split()
+    assert sample_names([Path(path) for path in paths.split()]) == names.split()
 
 
-def test_scgal_says_why_it_assigned_no_rna_cells(run, tmp_path, tumour):
-    pytest.importorskip("torch")
+def test_scgal_says_why_it_assigned_no_rna_cells(run, tmp_path, tumour, write_10x):
     tumour["dna"].write_h5ad("dna.h5ad")
     write_10x(tumour["rna"], tmp_path / "rna")
     status, output, _ = run("scgal dna.h5ad --rna rna --n-clones 1 --max-epochs 2 -o out.h5mu")
@@ -169,7 +135,6 @@ def test_scgal_says_why_it_assigned_no_rna_cells(run, tmp_path, tumour):
 
 
 def test_dacal_takes_batches_from_the_barcodes_of_a_10x_file(run, atlas):
-    pytest.importorskip("torch")
     library = atlas.obs["batch"].cat.codes.to_numpy() + 1
     genes = {"id": atlas.var_names, "name": atlas.var_names, "feature_type": ["Gene Expression"] * atlas.n_vars}
     with h5py.File("aggr.h5", "w") as file:
@@ -187,7 +152,6 @@ def test_dacal_takes_batches_from_the_barcodes_of_a_10x_file(run, atlas):
 
 
 def test_demo_repeats_but_spares_other_files(run, tmp_path, monkeypatch, tumour, atlas):
-    pytest.importorskip("torch")
     monkeypatch.setattr(cc.datasets, "simulate_clones", lambda rng: tumour.copy())
     monkeypatch.setattr(cc.datasets, "simulate_batches", lambda rng: atlas.copy())
     first = run("demo")

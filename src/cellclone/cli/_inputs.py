@@ -1,0 +1,116 @@
+"""Open any input of the command line by its name and columns."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from anndata import AnnData
+from mudata import MuData
+
+from .. import io
+from .._data.results import recorded_scale
+from ..io import _tenx
+from ..io._callers import with_metrics
+from ..io._cellranger import find_calls
+from ..io._formats import format_of, open_calls
+
+_SAVED = (".h5ad", ".h5mu", ".zarr")
+
+
+def is_saved(path: Path) -> bool:
+    """Tell an AnnData or a MuData from a pipeline's output."""
+    return path.suffix.lower() in _SAVED or (path / ".zgroup").is_file() or (path / "zarr.json").is_file()
+
+
+def files_read(path: Path) -> list[Path]:
+    """Return what no output may touch for this input. A pipeline's folder may still take new files."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    if is_saved(path):
+        return [path]
+    if samples := _tenx.find_matrices(path):
+        return [file for files in samples for file in astuple(files)]
+    if not path.is_dir():
+        return [path]
+    return [file for file in (*path.iterdir(), *path.glob("outs/*")) if file.is_file() and not is_saved(file)]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Name the file in the errors of libraries that do not."""
+    try:
+        yield
+    except (OSError, EOFError, ValueError) as error:
+        raise ValueError(f"{path} cannot be read, and may be truncated or of another format: {error}") from None
+
+
+def open_copy_numbers(path: Path, caller: str | None, **options: Any) -> tuple[AnnData | MuData, int | None]:
+    """Open saved data, or read a caller's output with the readers' `options`.
+
+    Also returns the `bin_size` among the options, unless the reader has applied it.
+    """
+    if caller is None and is_saved(path):
+        kind, accepted, read = "saved data", set(), io.read_backed
+    else:
+        kind = _caller_of(path, caller)
+        read = getattr(io, f"read_{kind}")
+        accepted = set(inspect.signature(read).parameters)
+    bin_size = None if "bin_size" in accepted else options.pop("bin_size", None)
+    if unused := sorted(set(options) - accepted):
+        raise ValueError(f"`{unused[0]}` does not apply to {path}, which is read as {kind}. Leave it out.")
+    data = read(path, **options)
+    if "ploidy" in accepted and (scale := recorded_scale(data, None)) in ("ratio", "log2_ratio"):
+        raise ValueError(f"The values in {path} are on the {scale} scale. Convert them to copy numbers with `ploidy`.")
+    return data, bin_size
+
+
+def _caller_of(path: Path, caller: str | None) -> str:
+    """Name the reader of a caller's output."""
+    if path.is_dir() and find_calls(path) is None:
+        raise ValueError(f"{path} is not a zarr store or a Cell Ranger DNA folder. Name a file of copy numbers.")
+    found = caller or ("cellranger_dna" if path.is_dir() or path.suffix == ".bed" else format_of(open_calls(path)))
+    return {"loupe": "cellranger_dna", "metrics": "table"}.get(found, found)
+
+
+def one_path_per_sample(paths: Sequence[Path]) -> list[Path]:
+    """Replace a folder that holds several 10x matrices, as GEO's archives do, by those matrices."""
+    samples = []
+    for path in paths:
+        found = [] if is_saved(path) else _tenx.find_matrices(path)
+        samples.extend([files.matrix for files in found] if len(found) > 1 else [path])
+    return samples
+
+
+def open_expression(path: Path) -> AnnData | MuData:
+    """Open saved data with their matrices left on disk, or read a 10x matrix."""
+    if is_saved(path):
+        return io.read_backed(path)
+    if path.suffix.lower() == ".h5":
+        with _reading(path):
+            return _tenx.read_h5(path)
+    samples = _tenx.find_matrices(path)
+    if not samples:
+        raise ValueError(f"{path} is not an .h5ad, .h5mu, .zarr or 10x .h5, or a 10x folder with a matrix.mtx.")
+    if len(samples) > 1:
+        raise ValueError(f"{path} holds {len(samples)} samples. Name the matrix of one, such as {samples[0].matrix}.")
+    with _reading(samples[0].matrix):
+        return _tenx.read_matrix(samples[0])
+
+
+def add_metadata(adata: AnnData, path: Path) -> None:
+    """Add the columns of a table of cells to `obs`. A column that `obs` already has must agree with it."""
+    table = with_metrics(adata.obs, path)
+    repeated = table.columns.intersection(adata.obs.columns)
+    differing = []
+    for column in repeated:
+        stated = table[column].notna().to_numpy()
+        old, new = adata.obs[column][stated], table[column][stated]
+        if old.tolist() != new.tolist() and list(map(str, old)) != list(map(str, new)):
+            differing.append(column)
+    if differing:
+        raise ValueError(f"`obs` already has the columns {differing}, with other values. Rename them in {path}.")
+    for column in table.columns.drop(repeated):
+        adata.obs[column] = table[column].array

@@ -1,0 +1,33 @@
+"""Put errors, warnings and summaries into the command line's words."""
+
+from collections.abc import Mapping
+
+
+def _as_flag(code: str, flags: Mapping[str, str]) -> str:
+    """Spell `layer="state"` as `--layer state`, if the command has that option."""
+    name, _, value = code.partition("=")
+    if name not in flags:
+        return code
+    value = value.strip("'\"")
+    return flags[name] if value in ("", "True") else f"{flags[name]} {value}"
+
+
+def _text(problem: BaseException | str) -> str:
+    if isinstance(problem, KeyError) and problem.args:
+        return str(problem.args[0])  # `str` of the error itself would add quotes.
+    if isinstance(problem, OSError) and problem.filename:
+        return f"{problem.filename}: {problem.strerror}."
+    return str(problem) or type(problem).__name__
+
+
+def one_line(problem: BaseException | str, flags: Mapping[str, str]) -> str:
+    """Flatten a message, and spell the Python arguments that it has in backticks as the command's own `flags`."""
+    pieces = _text(problem).split("`")
+    pieces[1::2] = [_as_flag(code, flags) for code in pieces[1::2]]
+    return " ".join("`".join(pieces).split())
+
+
+def found(count: int, noun: str, n_cells: int) -> str:
+    """Say how many clones or clusters were found."""
+    nouns = noun if count == 1 else f"{noun}s"
+    return f"Found {count} {nouns} in {n_cells} cells."

@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import anndata as ad
+import mudata as md
+import numpy as np
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("given", "folder", "layout"),
+    [
+        ("filtered", "filtered", {"ending": ""}),
+        ("run", "run/Solo.out/Gene/filtered", {"ending": ""}),
+        ("run", "run/outs/filtered_gene_bc_matrices/hg19", {"genes": "genes", "ending": ""}),
+        ("geo", "geo", {"prefix": "GSM1_a_", "genes": "genes"}),
+        ("geo/GSM1.matrix.mtx.gz", "geo", {"prefix": "GSM1."}),
+        (".", ".", {}),
+    ],
+)
+def test_every_layout_gives_the_same_counts(run, fits, atlas, write_10x, given, folder, layout):
+    adata = atlas.copy()
+    adata.var_names = ["NA", "nan", "1", *adata.var_names[3:]]
+    write_10x(adata, Path(folder), **layout)
+    assert run(f"dacal {given} --batch-key none -o out.h5ad")[::2] == (0, "")
+    saved = ad.read_h5ad("out.h5ad")
+    assert saved.to_df().to_dict() == adata.to_df().to_dict()
+    assert saved.var["gene_ids"].iloc[0] == "idNA"
+
+
+def test_each_sample_of_a_geo_folder_is_a_batch(run, fits, atlas, write_10x):
+    write_10x(atlas[:100], Path("geo"), "GSM1_a_")
+    write_10x(atlas[100:], Path("geo"), "GSM2_b_", ending="")
+    assert run("dacal geo -o out.h5ad")[0] == 0
+    assert ad.read_h5ad("out.h5ad").obs["batch"].value_counts().to_dict() == {"GSM1_a": 100, "GSM2_b": 200}
+
+
+def test_a_damaged_folder_is_named(run, no_fit, atlas, write_10x):
+    write_10x(atlas, Path("run"))
+    whole = Path("run/matrix.mtx.gz").read_bytes()
+    Path("run/matrix.mtx.gz").write_bytes(whole[: len(whole) // 2])
+    assert "matrix.mtx.gz cannot be read" in run("dacal run -o out.h5ad")[2]
+    Path("run/matrix.mtx.gz").write_bytes(whole)
+    Path("run/barcodes.tsv.gz").unlink()
+    assert "needs barcodes.tsv beside it" in run("dacal run -o out.h5ad")[2]
+    Path("run/barcodes.tsv").write_text("x\nAAAC\n")
+    assert "barcodes.tsv has 2" in run("dacal run -o out.h5ad")[2]
+
+
+def with_antibodies(adata):
+    adata = adata.copy()
+    adata.var["feature_types"] = ["Gene Expression"] * (adata.n_vars - 5) + ["Antibody Capture"] * 5
+    return adata
+
+
+def test_antibodies_are_kept_and_not_fitted(run, fits, atlas, write_10x):
+    write_10x(with_antibodies(atlas), Path("cite"))
+    assert run("dacal cite -o out.h5ad")[0] == 0
+    np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").X.toarray(), atlas.X.toarray())
+    assert fits[0]["mask_var"].tolist() == [True] * 295 + [False] * 5
+
+
+def test_the_antibodies_of_a_tumour_become_a_modality(run, tumour, write_10x):
+    tumour["dna"].write_h5ad("dna.h5ad")
+    write_10x(with_antibodies(tumour["rna"]), Path("cite"))
+    assert run("scgal dna.h5ad --rna cite -o out.h5mu")[0] == 0
+    saved = md.read_h5mu("out.h5mu")
+    assert saved["rna"].n_vars == tumour["rna"].n_vars - 5
+    np.testing.assert_array_equal(saved["prot"].X.toarray(), tumour["rna"].X[:, -5:].toarray())

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import anndata as ad
+import h5py
 import mudata as md
 import numpy as np
 import pandas as pd
@@ -147,12 +148,15 @@ def test_outputs_stay_apart_from_inputs_and_each_other(run, no_fit, atlas, write
 
 def test_what_cannot_be_saved_is_refused_before_the_fit(run, no_fit, atlas, monkeypatch):
     atlas.write_h5ad("in.h5ad")
-    pd.DataFrame({"mg/ml": 1}, atlas.obs_names).to_csv("cells.csv", index_label="cell")
-    assert "could not be saved" in run("dacal in.h5ad --metadata cells.csv -o out.zarr")[2]
+    shutil.copy("in.h5ad", "slash.h5ad")
+    with h5py.File("slash.h5ad", "r+") as file:
+        file["obs"].move("cell_type", "CD4/CD8")
+        file["obs"].attrs["column-order"] = ["batch", "CD4/CD8"]
+    assert "could not be saved" in run("dacal slash.h5ad -o out.zarr")[2]
     assert "'_index' is a reserved name" in run("dacal in.h5ad --key-added _index -o out.h5ad")[2]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     assert "out.h5ad: No space for" in run("dacal in.h5ad -o out.h5ad")[2]
-    assert names_in_folder() == ["cells.csv", "in.h5ad"]
+    assert names_in_folder() == ["in.h5ad", "slash.h5ad"]
 
 
 def test_metadata_replaces_no_column(run, fits, atlas):

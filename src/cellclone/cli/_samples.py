@@ -1,7 +1,6 @@
 """Join several inputs into one, with all their features and slots."""
 
 import os
-import pickle
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain, combinations
@@ -57,12 +56,23 @@ def _by_key(slots: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {key: {sample: slot[key] for sample, slot in slots.items() if key in slot} for key in keys}
 
 
+def _equal(first: Any, second: Any) -> bool:
+    """Compare two entries of `uns`, to any depth."""
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, Mapping):
+        return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
+    if isinstance(first, pd.DataFrame):
+        return first.equals(second)
+    return np.array_equal(dense(first), dense(second))
+
+
 def _join_uns(slots: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     joined: dict[str, Any] = {}
     for key, values in _by_key(slots).items():
-        # Pickling compares nested arrays and tables at once.
-        if len({pickle.dumps(value) for value in values.values()}) == 1:
-            joined[key] = next(iter(values.values()))
+        first, *others = values.values()
+        if all(_equal(first, other) for other in others):
+            joined[key] = first
         else:
             _add_apart(joined, key, values)
     return joined

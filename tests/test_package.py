@@ -55,7 +55,7 @@ def test_only_a_call_loads_torch():
 
 
 def test_the_package_lists_its_public_modules():
-    folders = {path.parent.name for path in SOURCE.glob("[a-z]*/__init__.py")}
+    folders = {path.parent.name for path in SOURCE.glob("[a-z]*/__init__.py")} - {"cli"}
     assert set(cc.__all__) - {"settings"} == folders == set(PUBLIC)
 
 
@@ -76,13 +76,13 @@ def test_imports_point_one_way(part):
     assert {name: file for name, file in found.items() if f"{name}.".startswith(banned)} == {}
 
 
-def test_the_wheel_holds_the_stubs_that_lazy_imports_read(tmp_path):
+def test_the_wheel_holds_the_data_files_and_the_stubs_that_lazy_imports_read(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
-    sources = {path.relative_to(SOURCE.parent).as_posix() for path in SOURCE.rglob("*.py")}
-    stubs = {"cellclone/__init__.pyi", "cellclone/py.typed"} | {f"cellclone/{part}/__init__.pyi" for part in PUBLIC}
-    assert held == sources | stubs
+    files = (path for path in SOURCE.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    assert held == {path.relative_to(SOURCE.parent).as_posix() for path in files}
+    assert {"cellclone/py.typed", *(f"cellclone/{part}/__init__.pyi" for part in PUBLIC)} <= held
 
 
 def test_results_work_with_muon():

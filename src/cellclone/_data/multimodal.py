@@ -10,9 +10,11 @@ from mudata import MuData
 
 @contextmanager
 def quiet_mudata() -> Iterator[None]:
-    """Hide mudata 0.3's notice about a change that the caller cannot act on, and undo any filters set within."""
+    """Hide mudata's notices that the caller cannot act on, and undo any filters set within."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "From 0.4 .update", FutureWarning)
+        # Copy numbers by gene share their names with the RNA, and no call looks features up across modalities.
+        warnings.filterwarnings("ignore", ".*var_names (are|should) ", UserWarning)
         yield
 
 

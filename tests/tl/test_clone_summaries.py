@@ -80,10 +80,10 @@ def test_tree_puts_each_event_on_its_branch(tmp_path):
     saved = ad.read_zarr(tmp_path / "tree.zarr")
     assert saved.uns["newick"] == "((a:1,(b:0,c:1):1):1)normal:0;"
     assert saved.uns["events"].to_numpy().tolist() == [
-        ["a+b+c", "loss", "1", 1, 10 * MB, -1],
-        ["a", "gain", "5", 1, 4 * MB, 2],
-        ["b+c", "gain", "3", 2 * MB + 1, 7 * MB, 1],
-        ["c", "loss", "4", 1, 5 * MB, -2],
+        ["a+b+c", "loss", "1", 1, 10 * MB, -1, "1:0-10 Mb", ""],
+        ["a", "gain", "5", 1, 4 * MB, 2, "5:0-4 Mb", ""],
+        ["b+c", "gain", "3", 2 * MB + 1, 7 * MB, 1, "3:2-7 Mb", ""],
+        ["c", "loss", "4", 1, 5 * MB, -2, "4:0-5 Mb", ""],
     ]
 
 

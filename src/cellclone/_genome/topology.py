@@ -1,4 +1,4 @@
-"""Find the tree that needs the least change in numeric characters (Wagner parsimony).
+"""Find the tree that needs the least change in numeric characters (Wagner parsimony; Farris 1970).
 
 A tree is an array of parents. Nodes 0 to n - 1 are the leaves, node n is the root, which has one child, and the later
 nodes each join two others. A node that is not in the tree has the parent -1, as has the root.
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Interval = tuple[NDArray[np.float32], NDArray[np.float32]]
 _MOST_SWEEPS = 10
+_REPLICATES = 1000
 
 
 def children_of(parents: NDArray[np.intp]) -> list[list[int]]:
@@ -43,18 +44,30 @@ def _from_below(values: NDArray[np.float32], children: list[list[int]], top: int
     return below
 
 
-def _graft_costs(values: NDArray[np.float32], parents: NDArray[np.intp], subtree: int) -> dict[int, float]:
-    """Return the change that a detached subtree adds when it joins the branch above each node."""
-    children, root = children_of(parents), len(values) - 1
+def _distance(first: Interval, second: Interval) -> NDArray[np.float32]:
+    return np.maximum(np.maximum(first[0] - second[1], second[0] - first[1]), 0)
+
+
+def _both_sides(
+    values: NDArray[np.float32], children: list[list[int]]
+) -> tuple[dict[int, Interval], dict[int, Interval]]:
+    """Return the cheapest values at each branch for the tree below it, and for the tree above it, in preorder."""
+    root = len(values) - 1
     (top,) = children[root]
-    low, high = _from_below(values, children, subtree)[subtree]
-    below, above, costs = _from_below(values, children, top), {top: (values[root], values[root])}, {}
-    for node in preorder(children, top):
-        least, most = _join(below[node], above[node])
-        costs[node] = float(np.maximum(np.maximum(least - high, low - most), 0).sum())
+    below, above = _from_below(values, children, top), {top: (values[root], values[root])}
+    order = preorder(children, top)
+    for node in order:
         for child, sibling in zip(children[node], reversed(children[node]), strict=True):
             above[child] = _join(above[node], below[sibling])
-    return costs
+    return below, {node: above[node] for node in order}
+
+
+def _graft_costs(values: NDArray[np.float32], parents: NDArray[np.intp], subtree: int) -> dict[int, float]:
+    """Return the change that a detached subtree adds when it joins the branch above each node."""
+    children = children_of(parents)
+    detached = _from_below(values, children, subtree)[subtree]
+    below, above = _both_sides(values, children)
+    return {node: float(_distance(_join(below[node], above[node]), detached).sum()) for node in above}
 
 
 def _graft(parents: NDArray[np.intp], subtree: int, joint: int, target: int) -> None:
@@ -62,10 +75,12 @@ def _graft(parents: NDArray[np.intp], subtree: int, joint: int, target: int) -> 
     parents[[subtree, target]] = joint
 
 
-def parsimony_tree(leaves: NDArray[np.floating], root: NDArray[np.floating]) -> NDArray[np.intp]:
-    """Add the leaves one by one, furthest first, then move subtrees until no move shortens the tree."""
-    n_leaves = len(leaves)
-    values = np.vstack([leaves, root]).astype(np.float32)
+def parsimony_tree(characters: NDArray[np.floating]) -> NDArray[np.intp]:
+    """Add the leaves one by one, furthest first, then move subtrees until no move shortens the tree.
+
+    `characters` has a row for each leaf, and a last one for the root.
+    """
+    n_leaves, values = len(characters) - 1, characters.astype(np.float32)
     values = values[:, np.ptp(values, axis=0) > 0]
     parents = np.full(2 * n_leaves, -1)
     first, *rest = np.argsort(-np.abs(values[:-1] - values[-1]).sum(axis=1), kind="stable").tolist()
@@ -89,3 +104,37 @@ def parsimony_tree(leaves: NDArray[np.floating], root: NDArray[np.floating]) -> 
         if not moved:
             break
     return parents
+
+
+def _quartet_cost(first: Interval, second: Interval, third: Interval, fourth: Interval) -> NDArray[np.float32]:
+    """Return each character's change in the tree that pairs the first two subtrees, and the last two."""
+    between = _distance(_join(first, second), _join(third, fourth))
+    return _distance(first, second) + _distance(third, fourth) + between
+
+
+def branch_support(
+    characters: NDArray[np.floating], parents: NDArray[np.intp], units: NDArray[np.integer]
+) -> dict[int, float]:
+    """Return the bootstrap support (Felsenstein 1985) of the branch above each joint.
+
+    That is the share of replicates in which the branch needs less change than both trees in which a neighbour swaps
+    places across it, as in the local bootstrap of FastTree (Price et al. 2009). So no tree is searched for again.
+    Characters with the same code in `units` are drawn together.
+    """
+    values, children, root = characters.astype(np.float32), children_of(parents), len(characters) - 1
+    below, above = _both_sides(values, children)
+    # Poisson weights leave a unit out now and then even if it is the only one.
+    weights = np.random.default_rng(0).poisson(1, (_REPLICATES, units.max() + 1))
+    support = {}
+    for node in range(root + 1, len(parents)):
+        left, right = (below[child] for child in children[node])
+        if (parent := parents[node]) == root:
+            # Without a trunk, each half of the tree has the root to itself.
+            sibling = rest = above[node]
+        else:
+            sibling, rest = below[sum(children[parent]) - node], above[parent]
+        cost = _quartet_cost(left, right, sibling, rest)
+        rivals = _quartet_cost(left, sibling, right, rest), _quartet_cost(right, sibling, left, rest)
+        margins = [weights @ np.bincount(units, rival - cost) for rival in rivals]
+        support[node] = float(np.mean(np.minimum(*margins) > 0))
+    return support

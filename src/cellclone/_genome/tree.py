@@ -2,31 +2,45 @@
 
 import io
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .events import doubling_counts, improve_ancestors, intervals, steps
-from .karyotype import normal_states, sample_sex  # noqa: F401
+from .ancestors import History, infer_history
+from .cancer_genes import cancer_genes
+from .events import Event, event_table, events_between
+from .genes import gene_bins
+from .karyotype import bin_lengths, normal_states, sample_sex
 from .profiles import shared_segments
-from .topology import children_of, parsimony_tree, preorder
+from .relatedness import related_groups
+from .topology import children_of, preorder
 
 MOST_CLONES = 200
 # Callers cannot count the copies of a high amplification, and each miscounted copy would be an event.
 _HIGHEST_STATE = 12
-_SHORTEST_SHARE, _MOST_IGNORED = 0.0005, 0.1
-_EVENT_TYPES = {"chromosome": "category", "start": "Int64", "end": "Int64", "change": "Int64"}
+# By default, segments under this share of the genome are ignored, unless together they exceed the second share.
+_SHORTEST_SHARE = 0.0005
+_MOST_IGNORED = 0.1
 
 
 @dataclass(frozen=True)
 class CloneTree:
-    """Nodes in depth-first order from the root, with their `states` in `segments`. Every clone is a leaf."""
+    """Nodes in depth-first order from the root. Every clone is a leaf.
+
+    `haplotypes` is nodes by haplotypes by `segments`. Without alleles there is one haplotype, which holds all copies.
+    """
 
     nodes: pd.DataFrame
     segments: pd.DataFrame
-    states: NDArray[np.intp]
+    haplotypes: NDArray[np.intp]
     events: pd.DataFrame
+
+    @property
+    def states(self) -> NDArray[np.intp]:
+        """The copy numbers, as nodes by segments."""
+        return self.haplotypes.sum(axis=1)
 
     def newick(self) -> str:
         """Write the tree with the number of events as each branch's length; of the ancestors only the root is named."""
@@ -43,136 +57,166 @@ class CloneTree:
         return text.getvalue().strip()
 
 
+class _Node(NamedTuple):
+    """A node is known by the clones below it, which are positions, and by its kind. The root has none."""
+
+    clade: tuple[int, ...]
+    parent: tuple[int, ...]
+    kind: str
+    n_doublings: int
+    support: float
+    haplotypes: NDArray[np.intp]
+    events: list[Event]
+
+
 def _clade_name(members: list[str]) -> str:
     """Name an ancestor after the clones below it."""
     return "+".join(members)
 
 
+def _filled(values: NDArray[np.floating], segments: pd.DataFrame) -> NDArray[np.floating]:
+    """Give a segment without a value that of its neighbour on the chromosome."""
+    by_chromosome = pd.DataFrame(values.T).groupby(segments["chromosome"], observed=True)
+    return by_chromosome.ffill().fillna(by_chromosome.bfill()).to_numpy().T
+
+
 def _tree_segments(
-    states: NDArray[np.float32], bins: pd.DataFrame, min_length: int | None
+    states: NDArray[np.float32],
+    cn_b: NDArray[np.float32] | None,
+    bins: pd.DataFrame,
+    min_length: int | None,
+    genes: pd.DataFrame,
 ) -> tuple[pd.DataFrame, NDArray[np.intp]]:
-    """Segment the clones jointly, without the slivers that a caller's jitter leaves round a shared breakpoint."""
-    table, values = shared_segments(np.minimum(states, _HIGHEST_STATE), bins)
-    by_chromosome = pd.DataFrame(values.T).groupby(table["chromosome"], observed=True)
-    values = by_chromosome.ffill().fillna(by_chromosome.bfill()).to_numpy().T
-    usable = ~np.isnan(values).any(axis=0) & (table["chromosome"] != "MT").to_numpy()
+    """Segment the clones jointly, without the slivers that a caller's jitter leaves round a shared breakpoint.
+
+    A short segment that holds one of the `genes` stays, since drivers are often focal. Returns the segments, and
+    clones by haplotypes by segments.
+    """
+    n_clones = len(states)
+    table, values = shared_segments(states if cn_b is None else np.vstack([states, cn_b]), bins)
+    values = _filled(np.minimum(values, _HIGHEST_STATE), table)
+    total = values[:n_clones]
+    usable = ~np.isnan(total).any(axis=0) & (table["chromosome"] != "MT").to_numpy()
     if not usable.any():
         raise ValueError("No chromosome has copy numbers in every clone. Remove the clones whose cells have no calls.")
+    if cn_b is not None:
+        # A chromosome without alleles is taken to be as balanced as it can be.
+        phased = ~np.isnan(values).any(axis=0)
+        values = np.vstack([total, np.where(phased, np.minimum(values[n_clones:], total), total // 2)])
     table, values = shared_segments(values[:, usable], table[usable])
-    lengths = (table["end"] - table["start"] + 1).to_numpy()
+
+    lengths = bin_lengths(table)
     if min_length is None:
         rising = np.sort(lengths)
         affordable = rising[np.searchsorted(rising.cumsum(), _MOST_IGNORED * lengths.sum())]
         min_length = min(_SHORTEST_SHARE * lengths.sum(), affordable)
-    if not (long := lengths >= min_length).any():
+    kept = lengths >= min_length
+    if not kept.any():
         raise ValueError(f"No segment is as long as `min_length={min_length}`. Lower it.")
-    table, values = shared_segments(values[:, long], table[long])
-    return table.drop(columns="n_bins"), values.astype(np.intp)
+    kept |= np.isin(np.arange(len(table)), gene_bins(genes, table))
+    table, values = shared_segments(values[:, kept], table[kept])
+    total, second = np.split(values.astype(np.intp), [n_clones])
+    return table.drop(columns="n_bins"), total[:, None] if cn_b is None else np.stack([total - second, second], axis=1)
 
 
-def _history(
-    leaves: NDArray[np.intp], normal: NDArray[np.intp], chromosome: NDArray[np.integer], lengths: NDArray[np.floating]
-) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
-    """Return the parents, states and doubling counts of a binary tree, with one more node before each doubling."""
-    root = len(leaves)
-    counts = np.append(doubling_counts(leaves, normal, chromosome, lengths), 0)
-    # In units of the undoubled genome, a doubling changes nothing but its own count.
-    scaled = np.vstack([leaves, normal]) / 2.0 ** counts[:, None]
-    characters = np.column_stack([steps(scaled, chromosome), 2 * counts])
-    parents = parsimony_tree(characters[:-1], characters[-1])
-
-    children = children_of(parents)
-    order = preorder(children, root)
-    joints = [node for node in order if node > root]
-    counts = np.pad(counts, (0, root - 1))
-    low = np.pad(scaled, ((0, root - 1), (0, 0)))
-    high = low.copy()
-    for node in reversed(joints):
-        counts[node] = counts[children[node]].min()
-        low[node], high[node] = np.sort([low[children[node]].max(axis=0), high[children[node]].min(axis=0)], axis=0)
-    # The first guess takes each segment on its own.
-    for node in joints:
-        low[node] = np.clip(low[parents[node]], low[node], high[node])
-    for node in order[1:]:
-        while counts[node] > counts[parents[node]]:
-            before = len(parents)
-            parents = np.append(parents, parents[node])
-            counts = np.append(counts, counts[node] - 1)
-            low = np.vstack([low, low[node]])
-            parents[node], node = before, before
-    states = np.ceil(low * 2.0 ** counts[:, None]).astype(np.intp)
-
-    children = children_of(parents)
-    factors = 1 + (counts > counts[parents])
-    ancestors = [node for node in reversed(preorder(children, root)) if node > root]
-    improve_ancestors(states, ancestors, parents, children, factors, chromosome, lengths)
-    return parents, states, counts
+def _normal_haplotypes(segments: pd.DataFrame, sex: str, n_haplotypes: int) -> NDArray[np.intp]:
+    total = normal_states(segments, sex)
+    return np.stack([total] if n_haplotypes == 1 else [total - total // 2, total // 2])
 
 
-def _branch_events(
-    before: NDArray[np.intp], after: NDArray[np.intp], doubles: bool, segments: pd.DataFrame
-) -> list[tuple[object, ...]]:
-    names, starts, ends = (segments[column].tolist() for column in ("chromosome", "start", "end"))
-    changes = intervals(after - (1 + doubles) * before, segments["chromosome"].cat.codes.to_numpy())
-    return [("doubling", None, None, None, None)] * doubles + [
-        ("gain" if copies > 0 else "loss", names[first], starts[first], ends[last], copies)
-        for first, last, copies in changes
-    ]
+def _nodes_of(history: History, clones: NDArray[np.intp], chromosome: NDArray[np.integer]) -> list[_Node]:
+    """List the nodes below the root. A joint that no event leads to, or that only marks a doubling, is not one."""
+    parents, states, n_doublings, support = history
+    root, children = len(clones), children_of(parents)
+    clade: dict[int, tuple[int, ...]] = {leaf: (clone,) for leaf, clone in enumerate(clones.tolist())}
+    for node in reversed(preorder(children, root)):
+        if children[node]:
+            children[node].sort(key=clade.__getitem__)
+            clade[node] = tuple(sorted(clone for child in children[node] for clone in clade[child]))
+
+    nodes = []
+    listed_as: dict[int, tuple[int, ...]] = {root: ()}
+    unlisted_events: dict[int, list[Event]] = {root: []}
+    for node in preorder(children, root)[1:]:
+        parent = parents[node]
+        before, events = states[parent], list(unlisted_events[parent])
+        if n_doublings[node] > n_doublings[parent]:
+            before = 2 * before
+            events.append(Event("doubling"))
+        events += events_between(before, states[node], chromosome)
+        if node > root and (len(children[node]) == 1 or not events):
+            listed_as[node], unlisted_events[node] = listed_as[parent], events
+            continue
+        listed_as[node], unlisted_events[node] = clade[node], []
+        kind = "clone" if node < root else "ancestor"
+        facts = kind, int(n_doublings[node]), support.get(node, np.nan), states[node], events
+        nodes.append(_Node(clade[node], listed_as[parent], *facts))
+    return nodes
+
+
+def _node_names(nodes: list[_Node], clones: list[str]) -> dict[tuple[int, ...], str]:
+    """Name the nodes. The root and the ancestors give way to a clone that has their name."""
+    names, taken = {}, set(clones)
+    for node in nodes:
+        name = _clade_name([clones[clone] for clone in node.clade]) if node.clade else "normal"
+        while node.kind != "clone" and name in taken:
+            name += "_"
+        names[node.clade] = name
+        taken.add(name)
+    return names
 
 
 def build_tree(
-    states: NDArray[np.float32], bins: pd.DataFrame, names: list[str], sex: str, min_length: int | None = None
+    states: NDArray[np.float32],
+    bins: pd.DataFrame,
+    names: list[str],
+    sex: str = "auto",
+    min_length: int | None = None,
+    *,
+    cn_b: NDArray[np.float32] | None = None,
+    build: str | None = None,
+    genes: pd.DataFrame | None = None,
+    patients: NDArray[np.integer] | None = None,
+    may_double: bool = True,
 ) -> CloneTree:
-    """Find a tree of the clones' `states` with as few events as the search can reach."""
+    """Find a tree of the clones' `states`, of which `cn_b` copies are the second haplotype's.
+
+    Clones of different `patients` meet only at the root. By default the patients are told from the profiles. Events
+    are named by the bands of the `build`, and list the `genes`, by default its cancer genes.
+    """
     if len(names) > MOST_CLONES:
         raise ValueError(f"There are {len(names)} clones, and the limit is {MOST_CLONES}. Use a coarser `clone_key`.")
-    segments, leaves = _tree_segments(states, bins, min_length)
-    lengths = (segments["end"] - segments["start"] + 1).to_numpy(np.float64)
-    chromosome = segments["chromosome"].cat.codes.to_numpy()
-    parents, profiles, counts = _history(leaves, normal_states(segments, sex), chromosome, lengths)
+    genes = cancer_genes(build) if genes is None else genes
+    segments, leaves = _tree_segments(states, cn_b, bins, min_length, genes)
+    chromosome, n_haplotypes = segments["chromosome"].cat.codes.to_numpy(), leaves.shape[1]
+    if patients is None:
+        patients = related_groups(leaves.sum(axis=1), segments, len(bins), build)
 
-    root, children = len(names), children_of(parents)
-    members: dict[int, list[int]] = {}
-    for node in reversed(preorder(children, root)):
-        children[node].sort(key=members.__getitem__)
-        members[node] = sorted(leaf for child in children[node] for leaf in members[child]) or [node]
+    root = _normal_haplotypes(segments, sample_sex(states, bins, sex), n_haplotypes)
+    nodes = [_Node((), (), "root", 0, np.nan, root, [])]
+    for patient in pd.unique(patients):
+        clones = np.flatnonzero(patients == patient)
+        normal = _normal_haplotypes(segments, sample_sex(states[clones], bins, sex), n_haplotypes)
+        # A man's X and Y have one haplotype, whichever name a caller gives it.
+        own, single = leaves[clones], normal[-1] == 0
+        own[:, 0, single] = own.sum(axis=1)[:, single]
+        own[:, 1:, single] = 0
+        history = infer_history(own, normal, chromosome, bin_lengths(segments), may_double=may_double)
+        nodes += _nodes_of(history, clones, chromosome)
 
-    taken = set(names)
-
-    def unused(name: str) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        return name
-
-    # A joint that no event leads to, or that only marks a doubling, is not a node of its own.
-    shown = {root: unused("normal")}
-    pending: dict[int, list[tuple[object, ...]]] = {root: []}
-    rows: list[tuple[str | None, str, int, int]] = [(None, "root", 0, 0)]
-    kept, events = [root], []
-    for node in preorder(children, root)[1:]:
-        parent = parents[node]
-        doubles = bool(counts[node] > counts[parent])
-        branch = pending[parent] + _branch_events(profiles[parent], profiles[node], doubles, segments)
-        if node > root and (len(children[node]) == 1 or not branch):
-            shown[node], pending[node] = shown[parent], branch
-            continue
-        shown[node] = names[node] if node < root else unused(_clade_name([names[leaf] for leaf in members[node]]))
-        pending[node] = []
-        kept.append(node)
-        rows.append((shown[parent], "clone" if node < root else "ancestor", len(branch), int(counts[node])))
-        events += [(shown[node], *event) for event in branch]
-
-    index = pd.Index([shown[node] for node in kept])
-    nodes = pd.DataFrame(rows, index, ["parent", "kind", "n_events", "n_doublings"])
-    table = pd.DataFrame(events, columns=["node", "kind", *_EVENT_TYPES], dtype=object).astype(
-        {"node": pd.CategoricalDtype(index), "kind": pd.CategoricalDtype(["gain", "loss", "doubling"])}
-        | _EVENT_TYPES
-        | {"chromosome": segments["chromosome"].dtype}
-    )
-    return CloneTree(
-        nodes.astype({"parent": pd.CategoricalDtype(index), "kind": "category"}), segments, profiles[kept], table
-    )
+    name_of = _node_names(nodes, names)
+    index = pd.Index(list(name_of.values()))
+    n_events = [len(node.events) for node in nodes]
+    columns = {
+        "parent": pd.Categorical([None, *(name_of[node.parent] for node in nodes[1:])], index),
+        "kind": pd.Categorical([node.kind for node in nodes]),
+        "n_events": n_events,
+        "n_doublings": [node.n_doublings for node in nodes],
+        "support": [node.support for node in nodes],
+    }
+    events = event_table([event for node in nodes for event in node.events], segments, build, genes)
+    events.insert(0, "node", pd.Categorical(index.repeat(n_events), index))
+    return CloneTree(pd.DataFrame(columns, index), segments, np.stack([node.haplotypes for node in nodes]), events)
 
 
 def clades(tree: CloneTree, names: list[str], states: NDArray[np.floating]) -> dict[str, NDArray[np.bool_]]:

@@ -11,13 +11,13 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.clones import Clones, current_clones
+from .._data.clones import Clones, current_clones, locate_clones
 from .._data.modalities import modality
-from .._data.rows import dense
-from .._genome.coordinates import coordinates
-from .._genome.profiles import consensus_states, segments, shared_segments
-from ._atomic import replacing
+from .._genome.profiles import segments, shared_segments
+from ._atomic import check_table_name, replacing
 from ._tables import StrPath
+
+_MEDICC2_MOST_COPIES = 8
 
 
 def _as_text(value: object) -> object:
@@ -29,6 +29,7 @@ def _as_text(value: object) -> object:
 
 
 def _write(table: pd.DataFrame, path: StrPath, overwrite: bool, *, header: bool = True, sep: str = "\t") -> None:
+    check_table_name(path)
     table = table.rename(columns=_as_text)
     for place, dtype in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
@@ -39,10 +40,10 @@ def _write(table: pd.DataFrame, path: StrPath, overwrite: bool, *, header: bool 
 
 def _clones(data: AnnData | MuData, clone_key: str, dna_mod: str, layer: str | None) -> Clones:
     """Return the clones, with the chromosome names of the UCSC browser."""
-    adata = modality(data, dna_mod, "dna_mod")
-    if (places := coordinates(adata.var)) is None or places["chromosome"].isna().all():
-        raise ValueError("Segments need coordinates. Set the columns 'chromosome', 'start' and 'end' of `var`.")
+    adata, _, clone_key = locate_clones(data, clone_key, dna_mod)
     clones = current_clones(adata, clone_key, layer)
+    if (places := clones.copies.places) is None or places["chromosome"].isna().all():
+        raise ValueError("Segments need coordinates. Set the columns 'chromosome', 'start' and 'end' of `var`.")
     prefixed = places["chromosome"].cat.rename_categories(lambda name: "chrM" if name == "MT" else f"chr{name}")
     return replace(clones, bins=places.assign(chromosome=prefixed))
 
@@ -64,7 +65,8 @@ def write_seg(
 ) -> None:
     """Write each clone's consensus segments as a SEG file, which IGV shows as one track a clone.
 
-    The columns are `clone`, `chromosome`, `start`, `end`, `n_bins` and `copy_number`. Positions count from 1.
+    The columns are `clone`, `chromosome`, `start`, `end`, `n_bins` and `copy_number`. Positions count from 1. For a
+    result of :func:`~cellclone.tl.infer_clones` the last is `relative_copy_number`, in which 2 is the typical level.
 
     Parameters
     ----------
@@ -88,8 +90,10 @@ def write_seg(
     >>> path.read_text().split()[:6]
     ['clone', 'chromosome', 'start', 'end', 'n_bins', 'copy_number']
     """
-    table = _segments(_clones(data, clone_key, dna_mod, layer)).rename(columns={"state": "copy_number"})
-    _write(table[["clone", "chromosome", "start", "end", "n_bins", "copy_number"]], path, overwrite)
+    clones = _clones(data, clone_key, dna_mod, layer)
+    table = _segments(clones)[["clone", "chromosome", "start", "end", "n_bins", "state"]]
+    value = "relative_copy_number" if clones.relative else "copy_number"
+    _write(table.rename(columns={"state": value}), path, overwrite)
 
 
 def write_bed(
@@ -136,7 +140,8 @@ def write_medicc2(
 ) -> None:
     """Write the clones as input for MEDICC2, all on the same segments, with `clone_` before each name.
 
-    Segments in which any clone has no value are left out, since MEDICC2 takes no missing values.
+    Segments in which any clone has no value are left out, since MEDICC2 takes no missing values. So are Y and
+    the mitochondrion, since its normal genome has two copies of everything. Copies are capped at its limit of 8.
 
     Parameters
     ----------
@@ -155,12 +160,15 @@ def write_medicc2(
     >>> cc.io.read_medicc2(path).n_obs
     3
     """
-    clones, layers = _clones(data, clone_key, dna_mod, layer), modality(data, dna_mod).layers
+    clones = _clones(data, clone_key, dna_mod, layer)
+    if clones.relative:
+        raise ValueError("MEDICC2 needs absolute copy numbers, which RNA does not give. Use `cc.io.write_seg`.")
     profiles = {"total_cn": clones.states}
-    if alleles and "cn_a" in layers and "cn_b" in layers:
-        codes, count = clones.labels.codes, len(clones.names)
-        profiles = {name: consensus_states(dense(layers[name]), codes, count) for name in ("cn_a", "cn_b")}
-    places, states = shared_segments(np.concatenate(list(profiles.values())), clones.bins)
+    if alleles and clones.cn_b is not None:
+        profiles = {"cn_a": clones.states - clones.cn_b, "cn_b": clones.cn_b}
+    kept = ~clones.gaps & ~clones.bins["chromosome"].isin(["chrY", "chrM"]).to_numpy()
+    capped = np.minimum(np.concatenate(list(profiles.values())), _MEDICC2_MOST_COPIES)
+    places, states = shared_segments(capped[:, kept], clones.bins[kept])
     known = ~np.isnan(states).any(axis=0)
     if not known.any():
         raise ValueError("No segment has a value in every clone. If alleles are missing, pass `alleles=False`.")

@@ -4,13 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
-from numpy.typing import NDArray
 
-from .._data.clones import Clones, current_clones
-from .._data.gene_bins import bins_of_genes
-from .._data.modalities import modality
-from .._genome.coordinates import coordinates
-from .._genome.profiles import ploidy, shared_segments
+from .._data.clone_tables import clones_differ, differing_genes, differing_segments, with_alleles
+from .._data.clones import current_clones, locate_clones, normal_clones
 
 
 def clone_profiles(
@@ -28,7 +24,7 @@ def clone_profiles(
     Parameters
     ----------
     data
-        Cells by bins of copy numbers, or a MuData with them.
+        Cells by bins of copy numbers, or a MuData with them, or a result of :func:`infer_clones`.
     clone_key
         The column of the DNA's `obs` with the clones.
     dna_mod, rna_mod
@@ -40,12 +36,15 @@ def clone_profiles(
     -------
     An AnnData of clones by bins; `data` is not changed.
 
-    - `X` holds whole copy numbers, and NaN where none of a clone's cells has a call.
-    - `obs` has `n_cells`, `fraction` and `ploidy`; `var` has the coordinates and `differs`.
+    - `X` holds whole copy numbers, and NaN where none of a clone's cells has a call and in gaps that no read maps to.
+      Data with `layers["cn_a"]` and `layers["cn_b"]` give those layers too, and those columns in both tables.
+    - `obs` has `n_cells`, `fraction` of the tumour, `ploidy` and `normal`; `var` has the coordinates and `differs`.
     - `uns["segments"]` has a row for each clone in each segment where clones differ: `chromosome`, `start`, `end`,
       `n_bins`, `clone` and `state`.
     - `uns["genes"]` has a row for each clone and each gene in those segments: `gene`, `chromosome`, `start`, `end`,
-      `clone` and `state`. It is empty without genes.
+      `clone` and `state`. It is empty without genes. :func:`clone_genes` also gives the genes that clones share.
+    - `uns["relative"]` tells whether the copy numbers come from RNA. 2 is then a cell's typical level, and the ploidy
+      is NaN.
 
     Examples
     --------
@@ -58,45 +57,20 @@ def clone_profiles(
     >>> bool((by_gene["A"] != by_gene["B"]).all())
     True
     """
-    dna = modality(data, dna_mod, "dna_mod")
+    dna, _, clone_key = locate_clones(data, clone_key, dna_mod)
     clones = current_clones(dna, clone_key, layer)
-    obs = pd.DataFrame(
-        {
-            "n_cells": clones.sizes,
-            "fraction": clones.sizes / clones.sizes.sum(),
-            "ploidy": ploidy(clones.states, clones.bins),
-        },
-        index=clones.names,
-    )
+    normal = normal_clones(dna, clone_key, clones.labels)
+    in_tumour = np.where(normal, np.nan, clones.sizes)
+    obs = {"n_cells": clones.sizes, "fraction": in_tumour / np.nansum(in_tumour), "ploidy": clones.ploidies}
     rna = data.mod.get(rna_mod) if isinstance(data, MuData) else None
-    uns = {
-        "segments": _differing(*shared_segments(clones.states, clones.bins), clones.names),
-        "genes": _differing(*_gene_states(clones, dna, rna), clones.names),
-        "clone_key": clone_key,
+    tables = {
+        "segments": differing_segments(clones),
+        "genes": differing_genes(clones, dna, dna if clones.relative else rna),
     }
-    if "genome" in dna.uns:
-        uns["genome"] = dna.uns["genome"]
-    return AnnData(clones.states, obs=obs, var=clones.bins.assign(differs=_differs(clones.states)), uns=uns)
-
-
-def _differs(states: NDArray[np.float32]) -> NDArray[np.bool_]:
-    return np.fmax.reduce(states) > np.fmin.reduce(states)
-
-
-def _differing(features: pd.DataFrame, states: NDArray[np.float32], names: list[str]) -> pd.DataFrame:
-    """List each clone's state in the features where clones differ."""
-    rows = np.flatnonzero(_differs(states))
-    table = features.iloc[np.repeat(rows, len(names))].reset_index(drop=True)
-    clone = pd.Categorical.from_codes(np.tile(np.arange(len(names)), len(rows)), names)
-    return table.assign(clone=clone, state=states[:, rows].T.ravel())
-
-
-def _gene_states(clones: Clones, dna: AnnData, rna: AnnData | None) -> tuple[pd.DataFrame, NDArray[np.float32]]:
-    genes = None if rna is None or coordinates(dna.var) is None else coordinates(rna.var)
-    if rna is None or genes is None or genes["chromosome"].isna().all():
-        genes, found = clones.bins.iloc[:0], np.empty(0, np.intp)
-    else:
-        found = bins_of_genes(dna, clones.copies.var, rna.var, rna.uns.get("genome"))
-        genes = genes.set_axis(rna.var.get("original_name", rna.var_names))
-    table = genes[found >= 0].reset_index(names="gene").astype({"gene": "category"})
-    return table, clones.states[:, found[found >= 0]]
+    return AnnData(
+        clones.states,
+        obs=pd.DataFrame(obs | {"normal": normal}, clones.names),
+        var=clones.bins.assign(differs=clones_differ(with_alleles(clones), len(normal))),
+        layers={} if clones.cn_b is None else {"cn_a": clones.states - clones.cn_b, "cn_b": clones.cn_b},
+        uns=tables | clones.record(clone_key),
+    )

@@ -237,6 +237,19 @@ def test_several_inputs_keep_all_genes_and_slots_and_fit_the_shared_genes(run, f
     assert (saved.uns["note"]["text"], saved.uns["donor-a"], saved.uns["donor-b"]) == ("x", "one", "two")
 
 
+def test_joining_takes_half_floats_text_and_ids_that_differ(run, fits, atlas):
+    first, second = two_samples(atlas)
+    first.layers["scaled"], first.obsm["notes"] = np.ones(first.shape, np.float16), np.full((100, 2), "x", object)
+    first.var["id"], second.var["id"] = "id" + first.var_names, "id" + second.var_names
+    second.var.loc[atlas.var_names[30], "id"] = "newer"
+    first.write_h5ad("a.h5ad")
+    second.write_h5ad("b.h5ad")
+    assert run("dacal a.h5ad b.h5ad -o out.h5ad")[0] == 0
+    saved = ad.read_h5ad("out.h5ad")
+    assert (saved.layers["scaled"].sum(), saved.obsm["notes"][[0, -1], 0].tolist()) == (100 * 250, ["x", ""])
+    assert (saved.var["id"].count(), saved.var["id-b"].iloc[30]) == (299, "newer")
+
+
 def test_inputs_with_different_genes_give_the_types_and_not_the_inputs(run, atlas):
     first, second = two_samples(atlas)
     first.write_h5ad("a.h5ad")

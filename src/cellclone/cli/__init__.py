@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .._settings import logger, settings
-from ._messages import one_line
+from ._messages import one_line, warning_printer
 from ._parser import build_parser
 
 
@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     settings.progress = options.verbose or sys.stderr.isatty()
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: logger.warning("warning: %s", one_line(message, options.flags))
+            warnings.showwarning = warning_printer(options.flags)
             import_module(f"._{options.command}", __name__).run(options)
     except KeyboardInterrupt:
         print("cellclone: interrupted", file=sys.stderr)

@@ -76,11 +76,18 @@ def _caller_of(path: Path, caller: str | None) -> str:
 
 
 def one_path_per_sample(paths: Sequence[Path]) -> list[Path]:
-    """Replace a folder that holds several 10x matrices, as GEO's archives do, by those matrices."""
+    """Replace a folder that holds several 10x matrices, as GEO's archives do, by those matrices, and refuse repeats."""
     samples = []
     for path in paths:
         found = [] if is_saved(path) else _tenx.find_matrices(path)
         samples.extend([files.matrix for files in found] if len(found) > 1 else [path])
+    seen: dict[tuple[int, int], Path] = {}
+    for path in samples:
+        status = path.stat()
+        identity = (status.st_dev, status.st_ino)
+        if identity in seen:
+            raise ValueError(f"{seen[identity]} and {path} are the same input. Give each sample once.")
+        seen[identity] = path
     return samples
 
 

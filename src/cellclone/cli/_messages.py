@@ -1,6 +1,8 @@
 """Put errors, warnings and summaries into the command line's words."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+
+from .._settings import logger
 
 
 def _as_flag(code: str, flags: Mapping[str, str]) -> str:
@@ -25,6 +27,19 @@ def one_line(problem: BaseException | str, flags: Mapping[str, str]) -> str:
     pieces = _text(problem).split("`")
     pieces[1::2] = [_as_flag(code, flags) for code in pieces[1::2]]
     return " ".join("`".join(pieces).split())
+
+
+def warning_printer(flags: Mapping[str, str]) -> Callable[..., None]:
+    """Return a `warnings.showwarning` that gives each warning once, as one line."""
+    shown = set()
+
+    def show(message: Warning | str, *_: object) -> None:
+        line = one_line(message, flags)
+        if line not in shown:
+            shown.add(line)
+            logger.warning("warning: %s", line)
+
+    return show
 
 
 def found(count: int, noun: str, n_cells: int) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from itertools import chain, combinations
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,6 @@ _ENDINGS = re.compile(r"\.(h5ad|h5mu|h5|zarr)$|[._-]?matrix\.mtx(\.gz)?$")
 
 def sample_names(paths: Sequence[Path]) -> list[str]:
     """Name each input by the last part of its path that tells them apart, or else by as many parts as it takes."""
-    for first, second in combinations(paths, 2):
-        if first.exists() and second.exists() and first.samefile(second):
-            raise ValueError(f"{first} and {second} are the same input. Give each sample once.")
     whole = [Path(os.path.abspath(path)).parts[1:] for path in paths]
     telling = [[_ENDINGS.sub("", part) for part in parts if not _PIPELINE_NAMES.fullmatch(part)] for parts in whole]
     single_parts = [list(level) for level in zip(*map(reversed, telling), strict=False)]
@@ -64,7 +61,8 @@ def _equal(first: Any, second: Any) -> bool:
         return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
     if isinstance(first, pd.DataFrame):
         return first.equals(second)
-    return np.array_equal(dense(first), dense(second))
+    first, second = dense(first), dense(second)
+    return np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f")
 
 
 def _join_uns(slots: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -82,8 +80,12 @@ def _savable(column: pd.Series) -> pd.Series:
     """Give a column that has gaps, or values of several types, a type that a file can hold."""
     if column.dtype != object:
         return column
-    column = column.convert_dtypes(convert_string=False, convert_floating=False)
-    return column.map(str, na_action="ignore").astype("category") if column.dtype == object else column
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("floating", "mixed-integer-float", "empty"):
+        return pd.to_numeric(column).astype(float)
+    if kind in ("integer", "boolean"):
+        return column.convert_dtypes() if column.hasnans else column.infer_objects()
+    return column.map(str, na_action="ignore").astype("category")
 
 
 def _stack_tables(tables: Sequence[pd.DataFrame], index: pd.Index) -> pd.DataFrame:
@@ -105,9 +107,11 @@ def _join_var(tables: Mapping[str, pd.DataFrame], genes: pd.Index) -> pd.DataFra
     for key, columns in _by_key(tables).items():
         stated = pd.concat([column.dropna().astype(object) for column in columns.values()])
         first = stated[~stated.index.duplicated()]
-        if (first.reindex(stated.index).to_numpy() == stated.to_numpy()).all():
-            joined[key] = first
-        else:
+        disputed = stated.index[first.reindex(stated.index).to_numpy() != stated.to_numpy()]
+        # Two releases of an annotation differ in a few ids, and the others must still be found under their key.
+        if disputed.empty or pd.api.types.infer_dtype(first) == "string":
+            joined[key] = first.drop(disputed)
+        if not disputed.empty:
             _add_apart(joined, key, columns)
     return pd.DataFrame({key: _savable(column.astype(object).reindex(genes)) for key, column in joined.items()}, genes)
 
@@ -116,9 +120,16 @@ def _stack(parts: Mapping[str, Any], sizes: Mapping[str, int], columns: Mapping[
     """Stack the samples' matrices, with empty rows for a sample that has none."""
     if not parts:
         return None
-    dtype = next(iter(parts.values())).dtype
-    filled = [parts[name] if name in parts else sparse.csr_matrix((n, 0), dtype=dtype) for name, n in sizes.items()]
+    filled = [parts[name] if name in parts else sparse.csr_matrix((n, 0), dtype=bool) for name, n in sizes.items()]
     return StackedRows(filled, [columns.get(name, np.arange(0)) for name in sizes], width)
+
+
+def _gaps(n_rows: int, like: Any) -> NDArray[Any]:
+    """Return rows of missing values that suit an array."""
+    shape = (n_rows, *like.shape[1:])
+    if like.dtype.kind in "OUST":
+        return np.full(shape, "", object)
+    return np.full(shape, np.nan, np.result_type(like.dtype, np.float32))
 
 
 def _spread(value: Any, rows: NDArray[np.intp], index: pd.Index) -> Any:
@@ -128,9 +139,7 @@ def _spread(value: Any, rows: NDArray[np.intp], index: pd.Index) -> Any:
     if hasattr(value, "format"):
         entries = sparse.coo_matrix(value[:])
         return sparse.csr_matrix((entries.data, (rows[entries.row], entries.col)), (len(index), value.shape[1]))
-    is_text = value.dtype.kind in "OUS"
-    dtype = object if is_text else np.result_type(value.dtype, np.float32)
-    spread = np.full((len(index), *value.shape[1:]), "" if is_text else np.nan, dtype)
+    spread = _gaps(len(index), like=value)
     spread[rows] = dense(value)
     return spread
 
@@ -150,8 +159,8 @@ def _join_obsm(slots: Mapping[str, Any], rows: Mapping[str, NDArray[np.intp]], c
         elif any(hasattr(value, "format") for value in values.values()):
             joined[key] = _stack(values, sizes, dict.fromkeys(values, np.arange(first.shape[1])), first.shape[1])
         else:
-            gaps = {name: np.full((sizes[name], *first.shape[1:]), np.nan) for name in sizes if name not in values}
-            joined[key] = np.concatenate([dense(values[name]) if name in values else gaps[name] for name in sizes])
+            blocks = [dense(values[name]) if name in values else _gaps(size, first) for name, size in sizes.items()]
+            joined[key] = np.concatenate(blocks)
     return joined
 
 
@@ -207,6 +216,8 @@ def _join_mudata(samples: Mapping[str, MuData]) -> MuData:
     parts = _by_key({name: mdata.mod for name, mdata in samples.items()})
     joined = new_mudata({mod: _join_anndata(adatas) for mod, adatas in parts.items()})
     slots = _join_cells(samples, {name: _own(mdata.obsm, mdata) for name, mdata in samples.items()})
+    if not slots["obs"].index.is_unique:
+        raise ValueError("Cell names repeat within a MuData. Call `obs_names_make_unique()` on it first.")
     order = slots["obs"].index.get_indexer(joined.obs_names)
     for key, column in _own(slots["obs"], joined).items():
         joined.obs[key] = column.array[order]

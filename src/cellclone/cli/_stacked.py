@@ -41,14 +41,15 @@ class StackedRows(CSRDataset):
     @property
     def dtype(self) -> np.dtype:
         """A type that holds the values of every part."""
-        return np.result_type(*(part.dtype for part in self._parts))
+        common = np.result_type(*(part.dtype for part in self._parts))
+        return np.dtype(np.float32) if common == np.float16 else common  # SciPy has no sparse half floats.
 
     def _read(self, start: int, stop: int) -> sparse.csr_matrix:
         blocks = [sparse.csr_matrix((0, self._n_columns), dtype=self.dtype)]
         for part, columns, first in zip(self._parts, self._columns, self._starts, strict=False):
             rows = slice(int(max(start - first, 0)), int(min(stop - first, part.shape[0])))
             if rows.start < rows.stop:
-                block = sparse.csr_matrix(part[rows], dtype=self.dtype)
+                block = sparse.csr_matrix(part[rows].astype(self.dtype, copy=False))
                 shape = (block.shape[0], self._n_columns)
                 blocks.append(sparse.csr_matrix((block.data, columns[block.indices], block.indptr), shape))
         stacked = sparse.vstack(blocks, format="csr")

@@ -17,6 +17,9 @@ from .._data.rows import is_dask
 from .._settings import progress
 
 _BLOCK_ENTRIES = 2**20
+_CHUNK_ENTRIES = 2**16
+# A row of a graph holds a cell's neighbours, and not a value for every cell.
+_GRAPH_NEIGHBOURS = 1000
 
 
 def is_on_disk(matrix: Any) -> bool:
@@ -76,9 +79,13 @@ def _copy_array(source: Any, group: Any, name: str, check: Callable[[], None]) -
 
 
 def _append_rows(matrix: CSRDataset, group: Any, name: str, check: Callable[[], None]) -> None:
-    for rows in progress(row_slices(*matrix.shape), "Saving"):
+    n_rows, n_columns = matrix.shape
+    row_entries = min(n_columns, _GRAPH_NEIGHBOURS) if group.name.endswith("obsp") else n_columns
+    # The first block may be empty, so it must not decide the size of the chunks.
+    layout = {"indptr_dtype": np.int64, "chunks": (_CHUNK_ENTRIES,)}
+    for rows in progress(row_slices(n_rows, row_entries), "Saving"):
         if rows.start == 0:
-            write_elem(group, name, matrix[rows], dataset_kwargs={"indptr_dtype": np.int64})
+            write_elem(group, name, matrix[rows], dataset_kwargs=layout)
         else:
             sparse_dataset(group[name]).append(matrix[rows])
         check()

@@ -11,6 +11,7 @@ from typing import Any
 import anndata as ad
 import h5py
 import mudata as md
+import numpy as np
 import pandas as pd
 import zarr
 from anndata import AnnData
@@ -60,7 +61,8 @@ class _Skeleton:
             self.data = self._mudata(data) if isinstance(data, MuData) else self._anndata(data, "")
 
     def _entry(self, value: Any, place: str) -> Any:
-        if value is None or not (is_on_disk(value) or (self._defer_all and hasattr(value, "dtype"))):
+        holds_numbers = sparse.issparse(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "buif")
+        if not (is_on_disk(value) or (self._defer_all and holds_numbers)):
             return value
         self.deferred[place] = value
         return sparse.csr_matrix(value.shape[:2])
@@ -144,17 +146,20 @@ def _check_name(data: AnnData | MuData, path: StrPath) -> None:
 def check_savable(data: AnnData | MuData, path: Path, key_added: str, *, counts: bool) -> None:
     """Find out now what would stop :func:`write_results` after a fit, by saving all but the matrices as a trial."""
     _check_name(data, path)
-    skeleton = _Skeleton(data, counts, defer_all=True)
-    first = next(iter(skeleton.data.mod.values())) if isinstance(data, MuData) else skeleton.data
-    if key_added not in first.obs:
-        first.obs[key_added] = 0
     write = _write_zarr if _is_zarr(path) else _write_hdf5
     with draft_folder(path) as folder:
         try:
+            skeleton = _Skeleton(data, counts, defer_all=True)
+            first = next(iter(skeleton.data.mod.values())) if isinstance(data, MuData) else skeleton.data
+            if key_added not in first.obs:
+                first.obs[key_added] = 0
             write(skeleton.data, {}, folder / path.name)
         except (ValueError, TypeError, KeyError, NotImplementedError) as error:
             details = " ".join([str(error), *getattr(error, "__notes__", [])])
-            raise ValueError(f"{path} could not be saved. Rename or remove what this names: {details}") from error
+            cure = "Rename or remove what this names"
+            if isinstance(data, MuData) and not data.obs_names.is_unique:
+                cure = "Cell names repeat, which mudata 0.3 cannot save. Make them unique"
+            raise ValueError(f"{path} could not be saved. {cure}: {details}") from error
         # zarr compresses, so the room that it needs is not known.
         needed = 0 if _is_zarr(path) else sum(map(hdf5_bytes, skeleton.deferred.values()))
         if needed > shutil.disk_usage(folder).free:

@@ -94,7 +94,7 @@ def _append_rows(matrix: CSRDataset, group: Any, name: str, check: Callable[[], 
 def copy_matrix(matrix: Any, root: h5py.Group | zarr.Group, place: str, check: Callable[[], None]) -> None:
     """Put a matrix that is on disk at `place` in `root`, in its own form. `check` is called between blocks."""
     parent, _, name = place.rpartition("/")
-    group = root[parent] if parent else root
+    group: Any = root[parent] if parent else root
     del group[name]
     node = _node(matrix)
     if isinstance(group, h5py.Group) and _is_whole_in_hdf5(node):

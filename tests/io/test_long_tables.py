@@ -199,6 +199,7 @@ def test_medicc2_options(text_file):
     }
 
 
+@pytest.mark.filterwarnings("ignore:.*neutral throughout")
 class TestInferCNV:
     @staticmethod
     def table(*states):
@@ -274,3 +275,14 @@ class TestCellRanger:
             cc.io.read_cellranger_dna(text_file(self.BED.replace("\t4\t9", "\t7\t9"), "calls.bed"))
         with pytest.raises(ValueError, match="The metrics list 2 cells"):
             cc.io.read_cellranger_dna(text_file(self.BED, "calls.bed"), metrics=text_file(self.METRICS[:-10]))
+
+
+def test_long_and_wide_tables_tell_starts_from_zero_by_one_rule(text_file):
+    long = cc.io.read_hmmcopy(text_file(HEADER + "1,100,200,2,a\n1,200,300,3,a\n"))
+    wide = cc.io.read_table(text_file("chr,start,end,a\n1,100,200,2\n1,200,300,3\n"))
+    assert list(long.var_names) == list(wide.var_names) == ["1:101-200", "1:201-300"]
+
+
+def test_a_gap_between_segments_is_missing(text_file):
+    adata = cc.io.read_hmmcopy(text_file(HEADER + "1,1,30,2,NA\n1,1,10,3,b\n1,21,30,4,b\n"))
+    np.testing.assert_array_equal(adata[["NA", "b"]].X, [[2, 2, 2], [3, np.nan, 4]])

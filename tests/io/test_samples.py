@@ -8,7 +8,9 @@ import pytest
 import cellclone as cc
 from cellclone._data.results import recorded_scale
 
-pytestmark = pytest.mark.filterwarnings("ignore:Left out 18 groups", "ignore:The rows are tree nodes")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Left out 18 groups", "ignore:The rows are tree nodes", "ignore:.*neutral throughout"
+)
 
 
 @pytest.fixture
@@ -34,6 +36,7 @@ SAMPLES = [
     ("infercnv", "infercnv/17_HMM_predHMMi6.hmm_mode-cells.pred_cnv_genes.dat", (4, 766), "ENSG00000187608", None),
     ("medicc2", "medicc2/PTX005_final_cn_profiles.tsv", (3, 143), "1:762602-121350213", "22:16628769-49997909"),
     ("medicc2", "medicc2/PTX005_input_df.tsv", (3, 143), "1:762602-121350213", "22:16628769-49997909"),
+    ("seacon", "seacon/SEACON_T10.tsv.gz", (12, 2532), "1:1000001-2000000", None),
     ("table", "infercnv/scRNA.inferCNV.txt", (5, 3571), "NOC2L", "VAMP7"),
     ("table", "scicone/test_inferred_cnvs.csv", (50, 1000), "0", "999"),
     ("table", "wide/SA501_total_merged_filtered_states.csv", (6, 3962), "1:3000001-3500000", "Y:21500001-22000000"),
@@ -165,3 +168,20 @@ def test_scgenome_object_works_with_its_state_layer_and_not_with_its_reads(forma
         cc.pp.qc_dna(adata)
     pd.testing.assert_series_equal(cc.pp.qc_dna(adata, layer="state", copy=True).obs["ploidy"], direct)
     assert value_at(cc.pp.rebin(adata, layer="state"), adata.obs_names[0], "10", 101500001) == 3
+
+
+def test_seacon_gives_both_alleles(formats):
+    path = formats / "seacon/SEACON_T10.tsv.gz"
+    adata = cc.io.read_seacon(path)
+    for row in pd.read_csv(path, sep="\t").sample(40, random_state=0).itertuples():
+        total, a, b = (value_at(adata, row.cell, row.chrom[3:], row.start, layer) for layer in (None, "cn_a", "cn_b"))
+        assert (f"{a},{b}", total) == (row.hapCN, a + b)
+
+
+def test_copykats_own_grid_keeps_every_bin(formats, tmp_path):
+    table = pd.read_csv(formats / "copykat/DNA_hg20.csv.gz").astype("int64")
+    table["AAACCTGCACCTTGAA"] = np.log(table["chrom"].map({1: 4, 2: 1}).fillna(2) / 2)
+    table.to_csv(tmp_path / "bins.txt", sep="\t", index=False)
+    adata = cc.io.read_table(tmp_path / "bins.txt", ploidy=2)
+    assert adata.n_vars == len(table)
+    assert [value_at(adata, adata.obs_names[0], name, 10**7) for name in "12X"] == pytest.approx([4, 1, 2])

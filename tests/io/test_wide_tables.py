@@ -152,7 +152,7 @@ def test_ratios_are_converted_only_with_a_ploidy(text_file):
 
 def test_copykat_bins_end_at_their_position_and_its_genes_may_overlap(text_file):
     bins = cc.io.read_table(text_file("chrom\tchrompos\tabspos\tAAAC.1\n1\t900\t900\t-0.1\n1\t1200\t1200\t0.2\n"))
-    assert (list(bins.var_names), recorded_scale(bins, None)) == (["1:1-900", "1:901-1200"], "log2_ratio")
+    assert (list(bins.var_names), recorded_scale(bins, None)) == (["1:1-900", "1:901-1200"], "ln_ratio")
     header = "abspos,chromosome_name,start_position,end_position,ensembl_gene_id,hgnc_symbol,band,AAAC.1\n"
     genes = cc.io.read_table(text_file(header + "9,23,50,90,ENSG2,B,q1,0.5\n7,23,10,60,ENSG1,A,q1,-0.5\n"))
     assert genes.to_df().to_dict("split") == {"index": ["AAAC.1"], "columns": ["A", "B"], "data": [[-0.5, 0.5]]}
@@ -164,3 +164,101 @@ def test_numbers_that_describe_the_cells_are_not_copy_numbers(text_file, feature
     adata = cc.io.read_table(text_file(f"cell,clone,ploidy,{features}\na,1,2.5,2,3\nb,2,3,2,4\n"))
     assert (adata.X.tolist(), list(adata.var_names)) == ([[2, 3], [2, 4]], features.split(","))
     assert adata.obs.to_dict("list") == {"clone": [1, 2], "ploidy": [2.5, 3]}
+
+
+def test_names_are_never_taken_for_annotations_or_missing_values(text_file):
+    genes = cc.io.read_table(text_file("cell,TP53,GC,arm,END\nNA,1,2,3,2\nNone,2,2,2,2\n"))
+    assert (list(genes.obs_names), list(genes.var_names)) == (["NA", "None"], ["TP53", "GC", "arm", "END"])
+    assert list(cc.io.read_table(text_file("gene,a,b\nnan,1,2\nna,2,2\nbin,3,2\n")).var_names) == ["nan", "na", "bin"]
+    assert list(cc.io.read_table(text_file("cell,1:1-5\n1.1,2\n1.10,2\n01,2\n")).obs_names) == ["1.1", "1.10", "01"]
+
+
+def bins_by_cells(cells):
+    ends = np.arange(1, 31) * 1000
+    return pd.DataFrame({"chr": 1, "start": ends - 999, "end": ends} | dict.fromkeys(cells, np.resize([2, 2, 3], 30)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "name", "values"),
+    [
+        (["a", "b"], "n_reads", 3),
+        (["a", "b"], "library", 8114),
+        (["a", "b"], "k100", 0.97),
+        (["a", "b"], "keep", np.resize([0, 0, 1], 30)),
+        (["s1", "s2", "s3"], "consensus", 2),
+        (["AAACCTGA", "AAACGGGT"], "bulk", 2),
+    ],
+)
+def test_an_unclear_column_is_named_and_never_becomes_a_cell(text_file, cells, name, values):
+    path = text_file(bins_by_cells(cells).assign(**{name: values}).to_csv(index=False))
+    with pytest.raises(ValueError, match=rf"\['{name}'\] are unlike the others.*`annotations=`"):
+        cc.io.read_table(path)
+    adata = cc.io.read_table(path, annotations=[name])
+    assert (list(adata.obs_names), name in adata.var) == (cells, True)
+    assert list(cc.io.read_table(path, annotations=[]).obs_names) == [*cells, name]
+
+
+def test_a_failed_cell_is_still_a_cell_and_a_total_is_not_a_gene(text_file):
+    assert cc.io.read_table(bins_by_cells(["s1", "s2"]).assign(s3=0, s4=40, s5=np.nan)).n_obs == 5
+    with pytest.raises(ValueError, match="total_counts"):
+        cc.io.read_table(text_file("cell,total_counts,MYC,TP53\na,900,2,3\n"))
+
+
+@pytest.mark.parametrize("bins", [["1_1_500", "GL000192.1_1_500"], ["chr1:1-500", "chr2:1-500", "KI270728.1_1_500"]])
+def test_bins_on_contigs_stay_bins(text_file, bins):
+    adata = cc.io.read_table(text_file(f"cell,{','.join(bins)},quality\na{',2' * len(bins)},0.9\n"))
+    assert (adata.n_vars, list(adata.obs), adata.var["chromosome"].iloc[-1]) == (len(bins), ["quality"], bins[-1][:10])
+
+
+FRAME = pd.DataFrame(
+    {"a": [2, 0, 1], "b": [3, 4, 5]},
+    pd.MultiIndex.from_tuples([(2, 1, 500000), (1, 500001, 10**6), (1, 1, 500000)], names=["chr", "start", "end"]),
+)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [FRAME, FRAME.reset_index(), FRAME.astype(float), FRAME.T, FRAME.T.rename_axis("cell"), pd.DataFrame(EXPECTED)],
+)
+def test_a_data_frame_reads_as_its_file_does(text_file, frame):
+    before = frame.copy()
+    for source in (frame, text_file(frame.to_csv())):
+        adata = cc.io.read_table(source)
+        assert list(adata.to_df().to_dict().items()) == list(EXPECTED.items())
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_a_fault_in_a_data_frame_is_named_by_its_row():
+    with pytest.raises(ValueError, match="The data frame, row 2: 'x' in column 'b'"):
+        cc.io.read_table(FRAME.assign(b=[3, "x", 5]))
+    with pytest.raises(ValueError, match="apply to files"):
+        cc.io.read_table(FRAME, sep=",")
+
+
+def test_options_say_how_a_file_is_written(text_file):
+    path = text_file('chr|start|end|"made by\nchr|start|end|a\n1|1|500.000|1,234\n')
+    with pytest.raises(ValueError, match="`sep=`"):
+        cc.io.read_table(path)
+    adata = cc.io.read_table(path, sep="|", decimal=",", skiprows=1)
+    assert (adata.var_names[0], adata.X[0, 0]) == ("1:1-500000", pytest.approx(1.234))
+    assert cc.io.read_table(text_file('gene,a\ng,"1,234"\n'), decimal=".").X[0, 0] == 1234
+    for option in ({"sep": r"\s+"}, {"decimal": ";"}, {"skiprows": -1}):
+        with pytest.raises(ValueError, match=f"`{next(iter(option))}` must be"):
+            cc.io.read_table(path, **option)
+
+
+def test_reads_come_back_as_they_are_with_gc(text_file):
+    adata = cc.io.read_table(text_file("chr,start,end,GC,a,b\n1,1,5,0.4,310,520\n1,6,9,0.5,290,480\n"))
+    assert (adata.X.tolist(), adata.var["gc"].tolist()) == ([[310, 290], [520, 480]], [0.4, 0.5])
+    assert recorded_scale(adata, None) == "reads"
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.xlsx", "spreadsheet"), ("a.ZIP", "archive"), ("a.csv.xz", "archive")])
+def test_other_kinds_of_file_are_named(text_file, name, kind):
+    with pytest.raises(ValueError, match=kind):
+        cc.io.read_table(text_file("PK", name))
+
+
+def test_the_gzip_suffix_may_be_in_capitals(tmp_path):
+    FRAME.to_csv(tmp_path / "A.CSV.GZ", compression="gzip")
+    assert cc.io.read_table(tmp_path / "A.CSV.GZ").to_df().to_dict() == EXPECTED

@@ -37,6 +37,9 @@ FILES = {
     "genes.tsv": TABLE.to_csv(sep="\t", index=False),
     "indexed.csv": TABLE.set_index("symbol").rename_axis(None).to_csv(),
     "sheet.csv": "Gene positions;;;\n\nGene;Chr;Start;End\ntp53;Chr17;101;200\n;;;\nLOST;;;\nMYC;chr8;1001;2000\n",
+    "refGene.txt": "#bin\tname\tchrom\tstrand\ttxStart\ttxEnd\tname2\n"
+    "9\tNM_000546\tchr17\t-\t100\t200\tTP53\n9\tNM_002467\tchr8\t+\t1000\t2000\tMYC\n",
+    "refseq.gtf": gtf("gene").replace("chr17", "NC_000017.11").replace("chr8", "NC_000008.11"),
     "biomart.txt": "Gene stable ID,Gene name,Chromosome/scaffold name,Gene start (bp),Gene end (bp)\n"
     "ENSG00000141510,TP53,17,101,200\nENSG00000136997,MYC,8,1001,2000\n",
 }

@@ -14,9 +14,9 @@ RATIO_SCALES = ("ratio", "log2_ratio", "ln_ratio")
 
 _PROBED_CELLS = 128
 # No tumour has this ploidy, and few libraries have fewer reads in a bin.
-_LARGEST_PLOIDY = 12
+LARGEST_PLOIDY = 12
 # Ratios are centred on 1, and the copy numbers of nearly all cells on 2 or more.
-_LARGEST_CENTRAL_RATIO = 1.4
+LARGEST_CENTRAL_RATIO = 1.4
 # Fewer cells than this on another scale are failed cells, which the methods flag as outliers.
 _MIXED_FRACTION = 0.05
 # Filtering cells or bins seldom moves the mean by this factor, and multiplying by a ploidy does.
@@ -74,16 +74,18 @@ def scale_of_values(probe: NDArray[np.floating]) -> Scale:
     medians = np.array([np.median(row[row > 0]) for row in probe[called]])
     has_fractions = is_fractional[called].any(axis=1)
 
-    is_reads = medians > _LARGEST_PLOIDY
+    is_reads = medians > LARGEST_PLOIDY
     if is_reads.mean() > 0.5 or _has_counting_noise(probe, float(np.median(medians))):
         return "reads"
     is_logged_diploid = np.abs(medians - np.log2(3)) < 0.04
     if is_logged_diploid.mean() > 0.8 or _are_logs_of_whole_numbers(probe[is_fractional]):
         return "log_copies"
     # Whole numbers around 1 are a haploid genome or one allele, unless other such cells have fractions.
-    is_low = medians < _LARGEST_CENTRAL_RATIO
+    is_low = medians < LARGEST_CENTRAL_RATIO
     is_ratio = is_low & has_fractions[is_low].any()
-    if is_ratio.mean() >= 1 - _MIXED_FRACTION:
+    # A few cells of ratios may lie higher, where the bins cover little of the genome. Those are not whole numbers.
+    is_called = ~is_low & ~has_fractions
+    if is_ratio.mean() > 0.75 and is_called.mean() < _MIXED_FRACTION:
         return "ratio"
     n_other = np.sum(is_reads | is_ratio)
     return "mixed" if n_other >= max(2, _MIXED_FRACTION * len(medians)) else "copy_number"

@@ -1,7 +1,6 @@
-"""Read the long tables of HMMcopy, signals, CHISEL, MEDICC2 and inferCNV."""
+"""Read the long tables of HMMcopy, signals, CHISEL, SEACON and MEDICC2."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,29 +9,28 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
+from .._data.scales import probed_rows, scale_of_values
 from .._settings import logger
-from ._formats import ALLELE_PAIR, CELL, GENE, MEDICC2_TOTAL, SAMPLE, STATE, TRACK, open_as, open_calls
+from ._formats import CELL, CHISEL_PAIR, MEDICC2_TOTAL, SAMPLE, SEACON_PAIR, STATE, TRACK, expect_format, open_calls
 from ._long import calls, read_rows
-from ._tables import Chunk, StrPath, Table, column_key
-from ._wide import check_names
+from ._metadata import with_metrics
+from ._tables import MISSING, Chunk, Dialect, StrPath, Table, column_key
 
 _SIGNALS_ALLELES = [("cn_a", "cn_b"), ("A", "B"), ("state_AS_phased",), ("Maj", "Min"), ("state_AS",)]
-_SCALES = dict.fromkeys(map(column_key, (*STATE, "copy", "integer_median")), "copy_number") | {"reads": "reads"}
-# inferCNV's six states stand for 0, 0.5, 1, 1.5, 2 and 3 times the reference.
-_INFERCNV_COPIES = {1: 0, 2: 1, 3: 2, 4: 3, 5: 4, 6: 6}
+_CALL_COLUMNS = {column_key(name) for name in (*STATE, "copy", "integer_median")}
 
 
 def _alleles(chunk: Chunk, columns: Sequence[int], *, strict: bool = True) -> dict[str, NDArray]:
-    """Read alleles from two columns of numbers, or from one of pairs such as "2|1"."""
+    """Read alleles from two columns of numbers, or from one of pairs such as "2|1" or "2,1"."""
     if len(columns) == 2:
         return {"cn_a": calls(chunk, columns[0]), "cn_b": calls(chunk, columns[1])}
     codes, texts = chunk.labels(columns[0])
     pairs = np.full((len(texts), 2), np.nan)
     for code, text in enumerate(texts):
-        if pair := re.fullmatch(r"(\d+) *\| *(\d+)", text):
+        if pair := re.fullmatch(r"(\d+) *[|,] *(\d+)", text):
             pairs[code] = pair.groups()
-        elif text and strict:
-            raise chunk.error(np.argmax(codes == code), columns[0], "is not a pair of alleles such as '2|1'.")
+        elif text not in MISSING and strict:
+            raise chunk.error(np.argmax(codes == code), columns[0], "is not a pair of alleles such as '2|1' or '2,1'.")
     return {"cn_a": pairs[codes, 0], "cn_b": pairs[codes, 1]}
 
 
@@ -49,37 +47,50 @@ def _first_present(table: Table, choices: Sequence[Sequence[str]]) -> list[int]:
     return []
 
 
-def read_metrics(path: StrPath, *cell_column: str) -> pd.DataFrame:
-    """Read a table with one row for each cell, indexed by the first of the named columns that it has."""
-    table = open_calls(path)
-    cell, rows = table.require(*cell_column), table.read()
-    names = rows.text(cell)
-    check_names(table, names, rows.lines)
-    return rows.frame([column for column in range(len(table.names)) if column != cell]).set_axis(list(names))
+def _states_count_from_one(table: Table, state: int) -> bool:
+    """Tell the states of Bioconductor's HMMcopy, in which 3 is neutral, from the copy numbers of DLP+.
+
+    DLP+ subtracts one from them, and scales `copy` and `median` to copies. Bioconductor leaves those as log2 ratios.
+    """
+    if table.find("integer_copy_number") is not None:
+        return True
+    level = table.find("copy", "median")
+    if level is None or table.find("multiplier") is not None:
+        return False
+    states, levels = next(table.chunks([state, level])).numbers([state, level])
+    called = np.isfinite(states + levels)
+    if not called.any() or (states == 0).any():
+        return False
+    return bool(np.median(levels[called]) < 0.75 and np.median(states[called] - levels[called]) > 2.5)
 
 
-def with_metrics(obs: pd.DataFrame, path: StrPath) -> pd.DataFrame:
-    """Return the table of per-cell metrics at `path`, aligned with `obs`."""
-    metrics = read_metrics(path, *CELL)
-    absent = obs.index.difference(metrics.index)
-    if len(absent) == len(obs):
-        raise ValueError(
-            f"No cell of the calls is in {path}. The calls have {list(obs.index[:3])} and the metrics have "
-            f"{list(metrics.index[:3])}. Give the metrics of the same library."
-        )
-    if len(absent):
-        warnings.warn(f"{path} has no metrics for {len(absent)} cells, such as {absent[0]!r}.", stacklevel=3)
-        metrics = metrics.astype(dict.fromkeys(metrics.select_dtypes(bool), "boolean"))
-    return metrics.reindex(obs.index)
+def _scale_of_column(key: str, values: NDArray) -> str:
+    """Return the scale of a long table's values, from the name of their column where they do not contradict it."""
+    if key == "reads":
+        return "reads"
+    shown = scale_of_values(values[probed_rows(len(values))].astype(np.float32))
+    # Unfiltered libraries have cells of any ploidy, so high or mixed levels do not speak against the name.
+    is_call = key in _CALL_COLUMNS and shown in ("reads", "unknown")
+    return "copy_number" if is_call or (key == "copy" and shown == "mixed") else shown
+
+
+def _read_pairs(table: Table, pair: int, zero_based: bool | None, genome: str | None) -> AnnData:
+    """Read a table that has both alleles in one column."""
+    cell = table.require(*CELL)
+    rows = read_rows(table, cell, [pair], lambda chunk: _with_total(_alleles(chunk, [pair])), zero_based=zero_based)
+    return binned_anndata(*rows.on_grid(), "copy_number", genome)
 
 
 def read_hmmcopy(
-    path: StrPath,
+    path: StrPath | pd.DataFrame,
     *,
     metrics: StrPath | None = None,
     column: str | None = None,
     layers: Sequence[str] = (),
     bin_size: int | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    skiprows: int = 0,
     genome: str | None = None,
 ) -> AnnData:
     r"""Read a DLP+, HMMcopy or signals table that has a row for each cell and bin, or each cell and segment.
@@ -87,16 +98,19 @@ def read_hmmcopy(
     Parameters
     ----------
     path
-        A table with the columns `cell_id`, `chr`, `start`, `end` and `state`, such as `reads.csv.gz`.
+        A table with the columns `cell_id`, `chr`, `start`, `end` and `state`, such as `reads.csv.gz`, or a data frame.
     metrics
         A table of per-cell metrics with a `cell_id` column, to be joined to `obs`.
     column
         The column to put into `X`. The default is `integer_copy_number` if there is one, and otherwise `state`.
+        States that count from 1, as those of Bioconductor's HMMcopy do, become copy numbers.
     layers
         Further numeric columns to keep as layers, such as `["copy", "reads"]`.
     bin_size
         Read onto bins of this many bases, as `pp.rebin` does. By default bins stay as they are, and segments are cut
         wherever any cell has a breakpoint.
+    sep, decimal, skiprows
+        The separator, the decimal mark, and the number of lines to pass over. By default the first lines show them.
     genome
         The name of the genome build.
 
@@ -116,14 +130,21 @@ def read_hmmcopy(
     a        2           3
     b        4           4
     """
-    table = open_as(path, "hmmcopy", "medicc2")
+    table = expect_format(open_calls(path, dialect=Dialect(sep, decimal, skiprows)), "hmmcopy", "medicc2")
     cell = table.require(*CELL, *SAMPLE, *TRACK)
     total = table.require(*STATE if column is None else [column], cure="Name the absolute copy numbers with `column=`.")
+    key = table.keys[total]
     kept = {name: table.require(name) for name in ([layers] if isinstance(layers, str) else layers)}
     alleles = _first_present(table, _SIGNALS_ALLELES)
+    from_one = key == "state" and _states_count_from_one(table, total)
 
     def values_of(chunk: Chunk) -> dict[str, NDArray]:
-        values = {name: chunk.numbers([at])[0] for name, at in kept.items()} | {"X": calls(chunk, total)}
+        values = {name: chunk.numbers([place])[0] for name, place in kept.items()}
+        # Other columns may hold log ratios.
+        values["X"] = calls(chunk, total) if key in map(column_key, (*STATE, "reads")) else chunk.numbers([total])[0]
+        if from_one:
+            chunk.refuse(values["X"] < 1, [total], "is not a state of a table whose other states count from 1.")
+            values["X"] = values["X"] - 1
         # A total without a pair, as in "7", means that the alleles are not known.
         return values | (_alleles(chunk, alleles, strict=False) if alleles else {})
 
@@ -131,7 +152,7 @@ def read_hmmcopy(
     matrices, obs, var = rows.on_grid(bin_size)
     if metrics is not None:
         obs = with_metrics(obs, metrics)
-    return binned_anndata(matrices, obs, var, _SCALES.get(column_key(table.names[total])), genome)
+    return binned_anndata(matrices, obs, var, _scale_of_column(key, matrices["X"]), genome)
 
 
 def read_chisel(path: StrPath, *, genome: str | None = None) -> AnnData:
@@ -162,10 +183,38 @@ def read_chisel(path: StrPath, *, genome: str | None = None) -> AnnData:
           6:1-5000000
     AAAC            3
     """
-    table = open_as(path, "chisel")
-    pair = [table.require(*ALLELE_PAIR)]
-    rows = read_rows(table, table.require(*CELL), pair, lambda part: _with_total(_alleles(part, pair)), zero_based=True)
-    return binned_anndata(*rows.on_grid(), "copy_number", genome)
+    table = expect_format(open_calls(path), "chisel")
+    return _read_pairs(table, table.require(*CHISEL_PAIR), True, genome)
+
+
+def read_seacon(path: StrPath, *, genome: str | None = None) -> AnnData:
+    r"""Read SEACON's `calls.tsv`, which has both alleles in one field, as in "2,1".
+
+    Parameters
+    ----------
+    path
+        A table with the columns `cell`, `chrom`, `start` and `end`, and `CN` or `hapCN`.
+    genome
+        The name of the genome build.
+
+    Returns
+    -------
+    Cells, sorted by name, by bins in genome order, with total copy numbers in `X`. Sets `layers["cn_a"]`,
+    `layers["cn_b"]`, `var["chromosome"]`, `var["start"]`, `var["end"]` and `uns["genome"]`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import cellclone as cc
+    >>> path = Path("calls.tsv")
+    >>> _ = path.write_text("cell\tchrom\tstart\tend\tCN\na\tchr1\t1000001\t2000000\t2,1\n")
+    >>> cc.io.read_seacon(path).to_df()
+       1:1000001-2000000
+    a                  3
+    """
+    # A field that is not a pair makes the table look like another, and is best named by its line.
+    table = expect_format(open_calls(path), "seacon", "chisel", "hmmcopy")
+    return _read_pairs(table, table.require(*SEACON_PAIR), None, genome)
 
 
 def read_medicc2(
@@ -204,7 +253,7 @@ def read_medicc2(
        1:1-900
     s        3
     """
-    table = open_as(path, "medicc2", "hmmcopy")
+    table = expect_format(open_calls(path), "medicc2", "hmmcopy")
     if alleles is None:
         columns = _first_present(table, [("cn_a", "cn_b")]) or [table.require(*MEDICC2_TOTAL)]
     else:
@@ -219,52 +268,3 @@ def read_medicc2(
     real = np.array([name != normal_name and not re.fullmatch(r"internal_?\d*", name) for name in rows.cells])
     logger.info("Left out %d ancestors and artificial samples.", np.sum(~real))
     return binned_anndata(*rows.only(real).on_grid(), "copy_number", genome)
-
-
-def read_infercnv(path: StrPath, *, genome: str | None = None) -> AnnData:
-    r"""Read the `pred_cnv_genes.dat` of inferCNV's six-state HMM as copy numbers against a diploid reference.
-
-    States 1 to 6 become 0, 1, 2, 3, 4 and 6 copies, and a gene that is not listed for a cell has 2. Cells and genes
-    that are neutral throughout are not in the file. For inferCNV's matrices, use `read_table`.
-
-    Parameters
-    ----------
-    path
-        The table of predicted states.
-    genome
-        The name of the genome build.
-
-    Returns
-    -------
-    Cells, or groups of cells if inferCNV ran on those, by genes in genome order. Sets `var["chromosome"]`,
-    `var["start"]`, `var["end"]` and `uns["genome"]`.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> import cellclone as cc
-    >>> path = Path("pred_cnv_genes.dat")
-    >>> _ = path.write_text("cell_group_name state gene chr start end\na 2 TP73 chr1 10 90\nb 5 MYC chr8 10 90\n")
-    >>> cc.io.read_infercnv(path).to_df()
-       TP73  MYC
-    a     1    2
-    b     2    4
-    """
-    table = open_as(path, "infercnv")
-    state, gene = table.require("state"), table.require(*GENE, cure="Read the run's pred_cnv_genes.dat.")
-
-    def values_of(chunk: Chunk) -> dict[str, NDArray]:
-        copies = pd.Series(calls(chunk, state)).map(_INFERCNV_COPIES).to_numpy(float)
-        if np.isnan(copies).any():
-            raise chunk.error(np.isnan(copies).argmax(), state, "is not one of inferCNV's states, 1 to 6. Correct it.")
-        return {"X": copies}
-
-    rows = read_rows(table, table.require("cell_group_name"), [state], values_of, gene=gene)
-    # State 3 is neutral among six states, where it is seldom listed, but is the gain among three.
-    looks_like_three = rows.values["X"].max() == _INFERCNV_COPIES[3] and "HMMi6" not in table.path.name
-    if looks_like_three or "HMMi3" in table.path.name:
-        raise ValueError(
-            f"{table.path} seems to be from inferCNV's three-state HMM, whose loss, neutral and gain are not copy "
-            "numbers. Run inferCNV with HMM_type='i6', and keep 'HMMi6' in the name of the file."
-        )
-    return binned_anndata(*rows.as_matrices(absent=2), "copy_number", genome)

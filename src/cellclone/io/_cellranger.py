@@ -11,9 +11,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
-from ._callers import read_metrics
-from ._formats import format_of, open_as
+from ._formats import expect_format, format_of, open_calls
 from ._long import calls, read_rows
+from ._metadata import read_metrics
 from ._tables import StrPath, Table, column_key
 from ._wide import read_wide
 
@@ -51,7 +51,8 @@ def _cells_among(nodes: NDArray[np.int64], metrics: pd.DataFrame | None, path: P
         )
         return nodes <= len(nodes) // 2
     listed = np.isin(nodes, metrics["cell_id"])
-    if not listed.all() and (metrics["cell_id"].max() != len(metrics) - 1 or nodes.max() > 2 * len(metrics) - 2):
+    fit_the_tree = metrics["cell_id"].max() == len(metrics) - 1 and nodes.max() <= 2 * len(metrics) - 2
+    if not (listed.all() or fit_the_tree):
         raise ValueError(
             f"The metrics list {len(metrics)} cells, which does not fit the ids up to {nodes.max()} in {path}. "
             "Give the unfiltered per_cell_summary_metrics.csv of the same run."
@@ -63,7 +64,7 @@ def _read_loupe(table: Table, genome: str | None) -> AnnData:
     wide = read_wide(table)
     single = (wide.obs.rename(columns=column_key)["numcells"] == 1).to_numpy()
     if not single.any():
-        raise ValueError(f"Every row of {table.path} is a group of cells. Read node_cnv_calls.bed for single cells.")
+        raise ValueError(f"Every row of {table.source} is a group of cells. Read node_cnv_calls.bed for single cells.")
     if not single.all():
         warnings.warn(f"Left out {np.sum(~single)} groups of cells. node_cnv_calls.bed has every cell.", stacklevel=3)
     return binned_anndata({"X": wide.values[single]}, wide.obs[single], wide.var, "copy_number", genome)
@@ -107,7 +108,7 @@ def read_cellranger_dna(
     bed = find_calls(path) if path.is_dir() else path
     if bed is None:
         raise FileNotFoundError(f"There is no {_CALLS[0]} in {path}. Name the `outs` folder of a Cell Ranger DNA run.")
-    table = open_as(bed, "cellranger_dna", "loupe")
+    table = expect_format(open_calls(bed), "cellranger_dna", "loupe")
     if format_of(table) == "loupe":
         if metrics is not None or bin_size is not None:
             raise ValueError("`metrics` and `bin_size` apply to BED files, not to a Loupe export. Leave them out.")

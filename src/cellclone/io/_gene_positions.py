@@ -1,15 +1,15 @@
 """Read gene positions from a GTF file or a table."""
 
 import csv
-import dataclasses
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._genome.coordinates import chromosomes
 from .._genome.gene_names import IDS, SYMBOLS, as_texts, find_column
-from ._tables import CHROMOSOME, END, START, StrPath, Table, looks_numeric, open_table
+from ._tables import CHROMOSOME, END, MISSING, START, StrPath, Table, column_key, is_number, open_table
 
 # The further spellings are those of a BioMart export.
 _PLACES = {
@@ -17,6 +17,9 @@ _PLACES = {
     "start": (*START, "gene start (bp)", "gene_start", "tx_start"),
     "end": (*END, "gene end (bp)", "gene_end", "tx_end"),
 }
+# In UCSC's tables, `name` is the transcript, `name2` is the gene, and starts count from 0.
+_SYMBOLS = ("name2", *SYMBOLS)
+_ZERO_BASED_STARTS = ("txstart", "chromstart")
 _GTF_CHUNK_ROWS = 200_000
 
 
@@ -30,7 +33,9 @@ def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
         if (bad := (numbers.isna() & found[field].notna()) | (numbers < 0)).any():
             raise ValueError(f"{found[field][bad].iloc[0]!r} in column {field!r} is not a position. Use whole numbers.")
         found[field] = numbers
-    ids, symbols = find_column(frame, IDS), find_column(frame, SYMBOLS)
+    if column_key(str(getattr(places["start"], "name", ""))) in _ZERO_BASED_STARTS:
+        found["start"] += 1
+    ids, symbols = find_column(frame, IDS), find_column(frame, _SYMBOLS)
     index = None if pd.api.types.is_integer_dtype(frame.index) else frame.index
     if ids is None and symbols is None and index is None:
         raise ValueError("The gene positions have no names. Put them in the index, or in 'symbol' or 'gene_id'.")
@@ -43,7 +48,7 @@ def _layout(table: Table, is_bed: bool) -> tuple[list[int], int | None, int | No
     """Return the columns of the place, the id and the symbol."""
     if any(table.names):
         places = [table.require(*spellings) for spellings in _PLACES.values()]
-        ids, symbols = table.find(*IDS), table.find(*SYMBOLS)
+        ids, symbols = table.find(*IDS), table.find(*_SYMBOLS)
         if symbols is None and (not table.names[0] or (ids is None and 0 not in places)):
             symbols = 0
         if ids is None and symbols is None:
@@ -51,27 +56,32 @@ def _layout(table: Table, is_bed: bool) -> tuple[list[int], int | None, int | No
         return places, ids, symbols
     if is_bed and len(table.names) >= 4:
         return [0, 1, 2], None, 3
-    if len(table.names) >= 4 and all(looks_numeric(field) for field in table.sample[0][2:4]):
+    if len(table.names) >= 4 and all(is_number(field) for field in table.sample[0][2:4]):
         return [1, 2, 3], None, 0
     raise ValueError(
-        f"{table.path} has no header, and its columns are not gene, chromosome, start and end. Add a header with "
+        f"{table.source} has no header, and its columns are not gene, chromosome, start and end. Add a header with "
         "those names, or give a BED file a name that ends in .bed."
     )
+
+
+def _gene_names(texts: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Blank the marks for a gene without a name. "nan" and "na" are genes of the fly."""
+    return np.where(pd.Index(texts).isin(["NA", "."]), "", texts)
 
 
 def _from_table(path: Path, is_bed: bool) -> pd.DataFrame:
     table = open_table(path, [*IDS, *SYMBOLS, *(name for spellings in _PLACES.values() for name in spellings)])
     (chromosome, start, end), ids, symbols = _layout(table, is_bed)
     rows = table.read([column for column in (chromosome, start, end, ids, symbols) if column is not None])
-    placed = rows.text(chromosome) != ""
-    rows = dataclasses.replace(rows, fields=rows.fields.filter(placed), lines=rows.lines[placed])
+    rows = rows.take(np.flatnonzero(~pd.Index(rows.text(chromosome)).isin(MISSING)))
+    zero_based = is_bed or table.keys[start] in _ZERO_BASED_STARTS
     return pd.DataFrame(
         {
             "chromosome": rows.text(chromosome),
-            "start": rows.positions(start) + is_bed,
+            "start": rows.positions(start) + int(zero_based),
             "end": rows.positions(end),
-            "id": "" if ids is None else rows.text(ids),
-            "symbol": "" if symbols is None else rows.text(symbols),
+            "id": "" if ids is None else _gene_names(rows.text(ids)),
+            "symbol": "" if symbols is None else _gene_names(rows.text(symbols)),
         }
     )
 

@@ -1,7 +1,7 @@
-"""Read wide tables of copy numbers, ratios or log ratios."""
+"""Read wide tables of copy numbers, reads, ratios or log ratios."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,57 +10,54 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
-from .._genome.builds import build_name
-from .._genome.coordinates import chromosomes
-from ._formats import format_of, open_as
-from ._tables import CHROMOSOME, END, START, StrPath
-from ._wide import Side, read_wide
+from .._data.scales import RATIO_SCALES, probed_rows, scale_of_values, to_ratios
+from ._copykat import is_copykat, with_sex_chromosomes
+from ._formats import expect_format, format_of, is_infercnv_state_matrix, open_calls
+from ._infercnv import copies_of_state_matrix, has_infercnv_name, refuse_unnamed_states
+from ._roles import Side
+from ._tables import CHROMOSOME, END, START, Dialect, StrPath, Table
+from ._wide import read_wide
 
-Scale = Literal["copy_number", "ratio", "log2_ratio", "reads"]
+_GIVEN_SCALES = ("copy_number", "reads", *RATIO_SCALES)
 
 
-def _evident_scale(values: NDArray[np.float32]) -> Scale | None:
-    probe = values[:: max(1, len(values) // 64)]
-    called = probe[~np.isnan(probe)]
-    whole = np.array_equal(called, np.rint(called))
-    if (values < 0).any():
-        # Whole negative numbers are more likely codes for a missing call.
-        return None if whole else "log2_ratio"
-    if not called.any():
-        return None
-    level = np.median(called[called > 0])
-    return "reads" if level > 12 else "ratio" if level < 1.4 and not whole else "copy_number"
+def _scale_of(table: Table, values: NDArray[np.float32]) -> str:
+    """Return the scale that the caller is known to write, or else the one that the values show."""
+    if is_copykat(table, values):
+        return "ln_ratio"
+    if "repr_intensities" in table.file_name:
+        return "ratio"
+    if table.file_name.startswith("SegBreaks"):
+        raise ValueError(f"{table.source} marks Ginkgo's breakpoints with 0 and 1. Read the SegCopy beside it.")
+    refuse_unnamed_states(table, values)
+    return scale_of_values(values[probed_rows(len(values))])
 
 
 def _as_copy_numbers(
-    values: NDArray[np.float32], cells: pd.Index, scale: Scale | None, ploidy: float | Mapping[str, float] | pd.Series
+    values: NDArray[np.float32], cells: pd.Index, scale: str, ploidy: float | Mapping[str, float] | pd.Series
 ) -> NDArray[np.float32]:
-    if scale not in ("ratio", "log2_ratio"):
+    if scale not in RATIO_SCALES:
         raise ValueError(
-            f"`ploidy` converts ratios, but the scale of these values is {scale or 'unknown'}. Leave `ploidy` out, or "
+            f"`ploidy` converts ratios, but the scale of these values is {scale}. Leave `ploidy` out, or "
             "pass `scale='ratio'` or `scale='log2_ratio'`."
         )
     given = pd.to_numeric(pd.Series(ploidy, index=cells), errors="coerce").to_numpy(float)
     if (unusable := ~((given > 0) & np.isfinite(given))).any():
         raise ValueError(f"`ploidy` must be a number above 0 for every cell, and is not for {cells[unusable][0]!r}.")
-    return (np.exp2(values) if scale == "log2_ratio" else values) * given.astype(np.float32)[:, None]
-
-
-def _with_sex_chromosomes(var: pd.DataFrame, genome: str | None) -> pd.DataFrame:
-    """Rename 23 and 24, the numbers that CopyKAT and CopyKit's pipeline give to the human X and Y."""
-    human = (build := build_name(genome)) is None or build.startswith(("hg", "hs1"))
-    if not human or var["chromosome"].isin(["X", "25"]).any():
-        return var
-    return var.assign(chromosome=chromosomes(var["chromosome"].astype(object).replace({"23": "X", "24": "Y"}).array))
+    return (to_ratios(values, scale) * given.astype(np.float32)[:, None]).astype(np.float32, copy=False)
 
 
 def read_table(
-    path: StrPath,
+    path: StrPath | pd.DataFrame,
     *,
     cells: Side | None = None,
+    annotations: Sequence[str] | None = None,
     header: bool | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    skiprows: int = 0,
     zero_based: bool | None = None,
-    scale: Scale | None = None,
+    scale: Literal["copy_number", "reads", "ratio", "log2_ratio", "ln_ratio"] | None = None,
     ploidy: float | Mapping[str, float] | pd.Series | None = None,
     genome: str | None = None,
 ) -> AnnData:
@@ -72,19 +69,25 @@ def read_table(
     Parameters
     ----------
     path
-        A table separated by tabs, commas, semicolons or spaces, which may be gzipped.
+        A table separated by tabs, commas, semicolons or spaces, which may be gzipped, or a data frame.
     cells
         Whether the cells are the "rows" or the "columns". It is needed only if neither coordinates nor names show it.
+    annotations
+        The columns of numbers that describe the rows, and go to `obs` or `var`. It is needed only where a column's
+        role is unclear. An empty list says that there are none besides the usual ones, such as `gc` and `width`.
     header
         Whether the first row names the columns. It is needed only if those names look like copy numbers.
+    sep, decimal, skiprows
+        The separator, the decimal mark, and the number of lines to pass over. By default the first lines show them.
     zero_based
         Whether starts count from 0 and ends are excluded, as in BED. By default they are taken to if a bin starts at
         0, or bins start where others end.
     scale
-        What the values are: "copy_number", "ratio", "log2_ratio" or "reads". By default the values show it.
+        What the values are: "copy_number", "reads", "ratio", "log2_ratio", or "ln_ratio" for natural logarithms. By
+        default the caller's layout or the values show it. Later calls believe it until the values are converted.
     ploidy
-        Convert ratios or log2 ratios to copy numbers, with this ploidy for all cells or one for each cell name.
-        Without it, values stay as they are.
+        Convert ratios or log ratios to copy numbers, with this ploidy for all cells or one for each cell name.
+        Without it, values stay as they are, except that inferCNV's states become copy numbers.
     genome
         The name of the genome build.
 
@@ -104,18 +107,20 @@ def read_table(
     a        2        1
     b        3        2
     """
-    if scale not in (None, "copy_number", "ratio", "log2_ratio", "reads"):
-        raise ValueError(f"`scale` must be 'copy_number', 'ratio', 'log2_ratio' or 'reads', not {scale!r}.")
-    table = open_as(path, "loupe", header=header)
-    wide = read_wide(table, cells, zero_based)
+    if scale not in (None, *_GIVEN_SCALES):
+        raise ValueError(f"`scale` must be one of {list(_GIVEN_SCALES)}, not {scale!r}.")
+    annotations = [annotations] if isinstance(annotations, str) else annotations
+    table = expect_format(open_calls(path, header, Dialect(sep, decimal, skiprows)), "loupe", ignored=annotations or ())
+    wide = read_wide(table, cells or ("columns" if has_infercnv_name(table) else None), zero_based, annotations)
     if format_of(table) == "loupe":
         warnings.warn("The rows are tree nodes. `read_cellranger_dna` keeps only the single cells.", stacklevel=2)
-    values, scale = wide.values, scale or _evident_scale(wide.values)
+    if scale is None and is_infercnv_state_matrix(table):
+        values, found = copies_of_state_matrix(table, wide.values), "copy_number"
+    else:
+        values, found = wide.values, scale or _scale_of(table, wide.values)
     if ploidy is not None:
-        values, scale = _as_copy_numbers(values, wide.obs.index, scale, ploidy), "copy_number"
-    numbered = table.find("chrompos", "abspos") is not None and "chromosome" in wide.var
-    var = _with_sex_chromosomes(wide.var, genome) if numbered else wide.var
-    return binned_anndata({"X": values}, wide.obs, var, scale, genome)
+        values, found = _as_copy_numbers(values, wide.obs.index, found, ploidy), "copy_number"
+    return binned_anndata({"X": values}, wide.obs, with_sex_chromosomes(table, wide.var, genome), found, genome)
 
 
 def read_ginkgo(path: StrPath, *, genome: str | None = None) -> AnnData:
@@ -144,7 +149,8 @@ def read_ginkgo(path: StrPath, *, genome: str | None = None) -> AnnData:
     a            2
     b            3
     """
-    table = open_as(path)
+    table = expect_format(open_calls(path))
     for spellings in (CHROMOSOME, START, END):
         table.require(*spellings)
-    return read_table(path, genome=genome)
+    # Ginkgo writes no other columns, so each of the rest is a cell.
+    return read_table(path, annotations=[], genome=genome)

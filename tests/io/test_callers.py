@@ -111,6 +111,9 @@ class TestHMMcopy:
         corrected_by_the_user = self.table(level, copies, np.log2(copies / 2))
         assert rows(cc.io.read_hmmcopy(corrected_by_the_user))["a"] == list(copies)
 
+    def test_an_infinite_level_does_not_stop_the_states_being_read(self):
+        assert rows(cc.io.read_hmmcopy(self.table("copy", [2, 11], [2.1, np.inf]))) == {"a": [2, 11]}
+
     def test_ratios_under_the_name_of_calls_stay_ratios(self):
         assert matrix_scale(cc.io.read_hmmcopy(self.table("cn", [2] * 3, [1, 1, 1.5]), column="cn")) == "ratio"
 

@@ -51,6 +51,12 @@ def test_a_bare_na_among_quoted_labels_is_missing(text_file):
     assert obs["region"].isna().tolist() == [False, True]
 
 
+def test_labels_that_differ_in_typing_only_are_reported(text_file):
+    with pytest.warns(UserWarning, match=r"\['ANNA', 'Anna'\] differ in typing only"):
+        obs = with_metrics(OBS[2:], text_file("cell;donor;reads\nc;Anna;4\u00a0500\nd;ANNA;9\n"))
+    assert obs.to_dict("list") == {"donor": ["Anna", "ANNA"], "reads": [4500, 9]}
+
+
 def test_a_column_of_the_users_is_never_replaced(text_file):
     obs = pd.DataFrame({"donor": ["1", "2"]}, ["c", "d"])
     assert list(with_metrics(obs, text_file("cell,donor,age\nd,2,7\nc,1,8\n"))) == ["age"]

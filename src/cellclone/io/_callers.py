@@ -17,6 +17,8 @@ from ._metadata import with_metrics
 from ._tables import MISSING, Chunk, Dialect, StrPath, Table, column_key
 
 _SIGNALS_ALLELES = [("cn_a", "cn_b"), ("A", "B"), ("state_AS_phased",), ("Maj", "Min"), ("state_AS",)]
+# These hold the bins of several cells, or the segments of hundreds.
+_JUDGED_ROWS = 30_000
 _CALL_COLUMNS = {column_key(name) for name in (*STATE, "copy", "integer_median")}
 
 
@@ -57,7 +59,11 @@ def _states_count_from_one(table: Table, state: int) -> bool:
     level = table.find("copy", "median")
     if level is None or table.find("multiplier") is not None:
         return False
-    states, levels = next(table.chunks([state, level])).numbers([state, level])
+    top = next(table.chunks([state, level]))
+    top = top.take(np.arange(min(len(top.lines), _JUDGED_ROWS)))
+    states = top.numbers([state])[0]
+    # This column is only evidence, so a field such as "Inf" in it is no fault.
+    levels = pd.to_numeric([text.replace(",", ".") for text in top.text(level)], errors="coerce")
     called = np.isfinite(states + levels)
     if not called.any() or (states == 0).any():
         return False

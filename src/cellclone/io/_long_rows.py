@@ -19,7 +19,7 @@ from .._genome.grids import (
     to_axis,
 )
 from .._settings import progress
-from ._tables import Table
+from ._tables import Table, name_keys
 
 Matrices = dict[str, NDArray]
 
@@ -126,8 +126,8 @@ class LongRows:
         return obs, obs.index.get_indexer(self.cells)
 
     def _refuse_misspelt_cells(self) -> None:
-        """Refuse names that differ only in case, if together they have the rows of one cell."""
-        spelling = self.cells.str.casefold()
+        """Refuse names that differ only in their typing, if together they have the rows of one cell."""
+        spelling = name_keys(self.cells)
         sizes = pd.Series(np.bincount(self.cell), spelling)
         split = spelling.duplicated(keep=False) & (sizes.groupby(level=0).transform("sum") <= len(self.intervals))
         if split.any():

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ._formats import CELL
-from ._tables import Chunk, StrPath, Table, annotation_frame, column_key, is_identifier_name, open_table
+from ._tables import Chunk, StrPath, Table, annotation_frame, column_key, is_identifier_name, name_keys, open_table
 
 
 def check_names(table: Table, names: Sequence[str] | NDArray, lines: NDArray[np.integer]) -> None:
@@ -61,6 +61,14 @@ def _same_values(ours: pd.Series, theirs: pd.Series) -> bool:
     return all(one == other or str(one) == str(other) for one, other in zip(ours[given], theirs[given], strict=True))
 
 
+def _warn_of_respelt_labels(metrics: pd.DataFrame, path: StrPath) -> None:
+    for name, column in metrics.select_dtypes("category").items():
+        labels = column.cat.categories.astype(str)
+        if (alike := name_keys(labels).duplicated(keep=False)).any():
+            found = list(labels[alike][:6])
+            warnings.warn(f"In column {name!r} of {path}, {found} differ in typing only, and stay apart.", stacklevel=4)
+
+
 def with_metrics(obs: pd.DataFrame, path: StrPath, labels: Collection[str] = ()) -> pd.DataFrame:
     """Return the columns that the table at `path` adds to `obs`, aligned with it.
 
@@ -68,6 +76,7 @@ def with_metrics(obs: pd.DataFrame, path: StrPath, labels: Collection[str] = ())
     """
     rows = open_table(path, CELL).read()
     metrics = _by_cell(rows, _cell_column(rows, obs.index), labels)
+    _warn_of_respelt_labels(metrics, path)
     absent = obs.index.difference(metrics.index)
     if len(absent):
         warnings.warn(f"{path} has no metrics for {len(absent)} cells, such as {absent[0]!r}.", stacklevel=3)

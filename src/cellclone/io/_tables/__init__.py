@@ -12,7 +12,7 @@ from .annotations import annotation_frame, is_identifier_name
 from .chunks import Chunk, joined
 from .frames import frame_table
 from .layout import StrPath, open_table
-from .spellings import CHROMOSOME, END, MISSING, START, counts_upwards, is_number
+from .spellings import CHROMOSOME, END, MISSING, START, counts_upwards, is_number, name_keys
 from .table import Dialect, Table, text_lines
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "is_identifier_name",
     "is_number",
     "joined",
+    "name_keys",
     "open_table",
     "text_lines",
 ]

@@ -105,7 +105,7 @@ class Chunk:
             decimal = self._decimal_mark(texts, columns)
             cure = cure if decimal else cure + self.table.advice("decimal")
             problem = f"is not a plain number. Write it as in 1234.5, or as NA if missing.{cure}"
-            values = self._parsed(plain_numbers(texts, decimal) if decimal else texts, columns, problem)
+            values = self._parsed(plain_numbers(texts, decimal), columns, problem)
         self.refuse(np.isinf(values), columns, "is not finite. Write NA for a missing value.")
         return values.reshape(len(columns), -1)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,6 +34,11 @@ def counts_upwards(fields: Sequence[str], at_least: int = 6) -> bool:
     return all(text == str(number) for number, text in enumerate(fields, int(fields[0])))
 
 
+def name_keys(names: pd.Index) -> pd.Index:
+    """Reduce names so that those typed in another case or width, or with a full stop, are equal."""
+    return names.astype(object).str.normalize("NFKC").str.casefold().str.rstrip(".")
+
+
 def decimal_mark(texts: pa.ChunkedArray) -> str | None:
     """Return the decimal mark that these numbers show, or `None` if they show neither or both."""
     shown = [
@@ -41,9 +47,10 @@ def decimal_mark(texts: pa.ChunkedArray) -> str | None:
     return shown[0] if len(shown) == 1 else None
 
 
-def plain_numbers(texts: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    """Respell numbers with a decimal point, and without marks between thousands."""
-    thousands = r"[.\pZ]" if decimal == "," else r"[,\pZ]"
+def plain_numbers(texts: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
+    """Respell numbers with a decimal point, and without marks between thousands. An unknown `decimal` leaves commas."""
+    thousands = {",": r"[.\pZ]", ".": r"[,\pZ]", None: r"\pZ"}[decimal]
+    decimal = decimal or "."
     is_grouped = pc.match_substring_regex(texts, rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{decimal}]\d+)?$")
     texts = pc.if_else(is_grouped, pc.replace_substring_regex(texts, thousands, ""), texts)
     return pc.replace_substring(texts, decimal, ".")

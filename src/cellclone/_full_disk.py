@@ -6,15 +6,30 @@ on after one has failed, and would put back a folder that was just cleaned up.
 
 import io
 import os
+from collections.abc import Callable
 from typing import Any
 
 from zarr.storage import LocalStore
 
 
-class DeferredErrorFile(io.FileIO):
-    """A file for `h5py.File` that drops all writes after a failed one, and raises its error on leaving `with`."""
+class _DeferredError:
+    """Keeps the error of the first failed write, and raises it on leaving `with`."""
 
     error: BaseException | None = None
+    close: Callable[[], None]
+
+    def check(self) -> None:
+        """Raise the error of the first failed write."""
+        if self.error is not None:
+            raise self.error
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        self.check()
+
+
+class DeferredErrorFile(_DeferredError, io.FileIO):
+    """A file for `h5py.File` that drops all writes after a failed one."""
 
     def __fspath__(self) -> str:
         # mudata opens the file again by name, to add its header.
@@ -39,20 +54,9 @@ class DeferredErrorFile(io.FileIO):
             self.error = self.error or error
         return os.fstat(self.fileno()).st_size
 
-    def check(self) -> None:
-        """Raise the error of the first failed write."""
-        if self.error is not None:
-            raise self.error
 
-    def __exit__(self, *details: Any) -> None:
-        self.close()
-        self.check()
-
-
-class DeferredErrorStore(LocalStore):
-    """A zarr folder that drops all writes after a failed one, and raises its error on leaving `with`."""
-
-    error: OSError | None = None
+class DeferredErrorStore(_DeferredError, LocalStore):
+    """A zarr folder that drops all writes after a failed one."""
 
     async def set(self, key: str, value: Any) -> None:
         """Write a chunk or metadata, or remember why that failed."""
@@ -61,12 +65,3 @@ class DeferredErrorStore(LocalStore):
                 await super().set(key, value)
         except OSError as error:
             self.error = error
-
-    def check(self) -> None:
-        """Raise the error of the first failed write."""
-        if self.error is not None:
-            raise self.error
-
-    def __exit__(self, *details: Any) -> None:
-        self.close()
-        self.check()

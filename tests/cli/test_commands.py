@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 import cellclone as cc
+from cellclone.cli._messages import one_line
+from cellclone.cli._parser import build_parser
 from cellclone.cli._samples import sample_names
 
 
@@ -25,6 +27,30 @@ def test_help_imports_nothing_heavy():
 def test_an_error_names_the_real_flag(run, atlas):
     atlas.write_h5ad("in.h5ad")
     assert "`--seed` must be" in run("dacal in.h5ad -o out.h5ad --seed -1")[2]
+
+
+@pytest.mark.parametrize(
+    ("code", "flag"),
+    [
+        ("header=False", "--no-header"),
+        ("annotations=['n reads', 'gc']", "--annotations 'n reads' gc"),
+        ("sep=';'", "--sep ';'"),
+        ("cc.io.read_chisel", "--format chisel"),
+        ("input", "input"),
+        ("obs['layer']", "obs['layer']"),
+    ],
+)
+def test_advice_can_be_typed_as_it_stands(code, flag):
+    flags = build_parser().parse_args(["scgal", "a.csv", "-o", "a.h5ad"]).flags
+    assert one_line(f"Pass `{code}`.", flags) == f"Pass `{flag}`."
+
+
+def test_scgal_passes_a_tables_layout_to_its_reader(run, tumour):
+    table = tumour["dna"].to_df().T.assign(depth=8114)
+    Path("calls.txt").write_text("exported by hand\n" + table.to_csv(sep="\t"))
+    status, _, errors = run("scgal calls.txt --sep tab --skiprows 1 --cells columns --annotations depth -o out.h5ad")
+    assert status == 0, errors
+    np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").X, tumour["dna"].X)
 
 
 def test_a_usage_error_is_one_line(run, capsys):

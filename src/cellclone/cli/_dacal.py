@@ -92,7 +92,7 @@ def _open(options: Namespace) -> tuple[AnnData | MuData, NDArray[np.bool_]]:
     data = as_output(data, options, options.mod)
     adata = modality(data, options.mod)
     if options.metadata is not None:
-        add_metadata(adata, options.metadata)
+        add_metadata(adata, options.metadata, _batch_columns(options))
     if len(samples) > 1:
         _name_inputs(adata, {name: modality(sample, options.mod).n_obs for name, sample in samples.items()}, options)
     elif options.batch_key is None and "batch" not in adata.obs:

@@ -1,7 +1,7 @@
 """Open any input of the command line by its name and columns."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
@@ -12,12 +12,14 @@ from mudata import MuData
 
 from .. import io
 from .._data.results import recorded_scale
+from .._data.scales import RATIO_SCALES
 from ..io import _tenx
-from ..io._callers import with_metrics
 from ..io._cellranger import find_calls
-from ..io._formats import format_of, open_calls
+from ..io._formats import reader_for
+from ..io._metadata import with_metrics
 
 _SAVED = (".h5ad", ".h5mu", ".zarr")
+_DIALECT_OPTIONS = ("sep", "decimal", "skiprows")
 
 
 def is_saved(path: Path) -> bool:
@@ -55,24 +57,25 @@ def open_copy_numbers(path: Path, caller: str | None, **options: Any) -> tuple[A
     if caller is None and is_saved(path):
         kind, accepted, read = "saved data", set(), io.read_backed
     else:
-        kind = _caller_of(path, caller)
+        kind = caller or _caller_of(path, options)
         read = getattr(io, f"read_{kind}")
         accepted = set(inspect.signature(read).parameters)
     bin_size = None if "bin_size" in accepted else options.pop("bin_size", None)
     if unused := sorted(set(options) - accepted):
         raise ValueError(f"`{unused[0]}` does not apply to {path}, which is read as {kind}. Leave it out.")
     data = read(path, **options)
-    if "ploidy" in accepted and (scale := recorded_scale(data, None)) in ("ratio", "log2_ratio"):
+    if "ploidy" in accepted and (scale := recorded_scale(data, None)) in RATIO_SCALES:
         raise ValueError(f"The values in {path} are on the {scale} scale. Convert them to copy numbers with `ploidy`.")
     return data, bin_size
 
 
-def _caller_of(path: Path, caller: str | None) -> str:
+def _caller_of(path: Path, options: Mapping[str, Any]) -> str:
     """Name the reader of a caller's output."""
-    if path.is_dir() and find_calls(path) is None:
+    if not path.is_dir():
+        return reader_for(path, **{name: options[name] for name in _DIALECT_OPTIONS if name in options})
+    if find_calls(path) is None:
         raise ValueError(f"{path} is not a zarr store or a Cell Ranger DNA folder. Name a file of copy numbers.")
-    found = caller or ("cellranger_dna" if path.is_dir() or path.suffix == ".bed" else format_of(open_calls(path)))
-    return {"loupe": "cellranger_dna", "metrics": "table"}.get(found, found)
+    return "cellranger_dna"
 
 
 def one_path_per_sample(paths: Sequence[Path]) -> list[Path]:
@@ -107,17 +110,7 @@ def open_expression(path: Path) -> AnnData | MuData:
         return _tenx.read_matrix(samples[0])
 
 
-def add_metadata(adata: AnnData, path: Path) -> None:
-    """Add the columns of a table of cells to `obs`. A column that `obs` already has must agree with it."""
-    table = with_metrics(adata.obs, path)
-    repeated = table.columns.intersection(adata.obs.columns)
-    differing = []
-    for column in repeated:
-        stated = table[column].notna().to_numpy()
-        old, new = adata.obs[column][stated], table[column][stated]
-        if old.tolist() != new.tolist() and list(map(str, old)) != list(map(str, new)):
-            differing.append(column)
-    if differing:
-        raise ValueError(f"`obs` already has the columns {differing}, with other values. Rename them in {path}.")
-    for column in table.columns.drop(repeated):
-        adata.obs[column] = table[column].array
+def add_metadata(adata: AnnData, path: Path, labels: Sequence[str]) -> None:
+    """Add the new columns of a table of cells to `obs`. Those that `labels` names stay text."""
+    for name, column in with_metrics(adata.obs, path, labels).items():
+        adata.obs[name] = column.array

@@ -1,5 +1,7 @@
 """Put errors, warnings and summaries into the command line's words."""
 
+import ast
+import shlex
 from collections.abc import Callable, Mapping
 
 from .._settings import logger
@@ -7,11 +9,21 @@ from .._settings import logger
 
 def _as_flag(code: str, flags: Mapping[str, str]) -> str:
     """Spell `layer="state"` as `--layer state`, if the command has that option."""
+    if code.startswith("cc.io.read_") and "format" in flags:
+        return f"--format {code.removeprefix('cc.io.read_')}"
     name, _, value = code.partition("=")
     if name not in flags:
         return code
-    value = value.strip("'\"")
-    return flags[name] if value in ("", "True") else f"{flags[name]} {value}"
+    if value == "False":
+        return flags[name].replace("--", "--no-", 1)
+    if value in ("", "True"):
+        return flags[name]
+    try:
+        parsed = ast.literal_eval(value)
+    except (SyntaxError, ValueError):
+        return f"{flags[name]} {value}"
+    words = parsed if isinstance(parsed, list | tuple) else [parsed]
+    return shlex.join([flags[name], *map(str, words)])
 
 
 def _text(problem: BaseException | str) -> str:

@@ -5,7 +5,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-FORMATS = ("table", "hmmcopy", "ginkgo", "cellranger_dna", "chisel", "medicc2", "infercnv")
+FORMATS = ("table", "hmmcopy", "ginkgo", "cellranger_dna", "chisel", "medicc2", "infercnv", "seacon", "aneufinder")
+SCALES = ("copy_number", "reads", "ratio", "log2_ratio", "ln_ratio")
+_TABLE_OPTIONS = ("sep", "decimal", "skiprows", "header", "cells", "annotations", "column", "zero_based")
+READER_OPTIONS = (*_TABLE_OPTIONS, "metrics", "scale", "ploidy", "bin_size")
 FIT_OPTIONS = ("preset", "max_epochs", "learning_rate", "batch_size", "key_added", "device", "rng")
 
 
@@ -33,6 +36,23 @@ def _add_shared_options(command: argparse.ArgumentParser, endings: str) -> None:
     add("--key-added", metavar="NAME", help="the name of the results (default: that of the command)")
 
 
+def _separator(text: str) -> str:
+    # A tab is hard to type in a shell.
+    return "\t" if text in ("tab", r"\t") else text
+
+
+def _add_table_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("tables, where the file does not show it").add_argument
+    add("--sep", type=_separator, metavar="CHAR", help="the separator of the fields, or tab")
+    add("--decimal", metavar="CHAR", help="the decimal mark")
+    add("--skiprows", type=int, metavar="N", help="the lines to skip above the header")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first line names the columns")
+    add("--cells", choices=("rows", "columns"), help="where the cells are in a wide table")
+    add("--annotations", nargs="*", metavar="NAME", help="the columns of a wide table that hold no copy numbers")
+    add("--column", metavar="NAME", help="the column of a long table that holds the copy numbers")
+    add("--zero-based", action=argparse.BooleanOptionalAction, help="whether starts count from 0")
+
+
 def _add_scgal(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("input", type=_path, help="a caller's table, a Cell Ranger DNA folder, or an .h5ad, .h5mu or .zarr")
@@ -41,11 +61,11 @@ def _add_scgal(command: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, help="the caller's format (default: told from the columns)")
     add("--genome", help="the name of the genome build, such as hg38")
     add("--metrics", type=_path, metavar="FILE", help="per-cell metrics of DLP+ or Cell Ranger DNA")
-    add("--cells", choices=("rows", "columns"), help="where the cells are in a wide table, if nothing shows it")
-    add("--scale", choices=("copy_number", "ratio", "log2_ratio"), help="what a wide table holds")
+    add("--scale", choices=SCALES, help="what a wide table holds")
     add("--ploidy", type=float, help="convert a wide table of ratios to copy numbers with this ploidy")
     add("--bin-size", type=int, metavar="BASES", help="put the calls on bins of this size first")
     add("--dna-mod", default="dna", metavar="NAME", help="the modality with the copy numbers (default: dna)")
+    _add_table_options(command)
     add = command.add_argument_group("expression").add_argument
     add("--rna", type=_path, metavar="PATH", help="expression of the same tumour: an .h5ad, .zarr, 10x folder or .h5")
     add("--genes", type=_path, metavar="FILE", help="gene positions, as a GTF file or a table")

@@ -18,9 +18,8 @@ from ..pp._combine import keep_cells_apart
 from ._inputs import open_copy_numbers, open_expression
 from ._messages import found
 from ._outputs import as_output, check_paths, check_saving, save
-from ._parser import FIT_OPTIONS, given
+from ._parser import FIT_OPTIONS, READER_OPTIONS, given
 
-_READER_OPTIONS = ("metrics", "cells", "scale", "ploidy", "bin_size")
 _MODALITY_NAMES = {"Antibody Capture": "prot", "Peaks": "atac"}
 
 
@@ -44,7 +43,7 @@ def _load_copy_numbers(dna: AnnData, layer: str | None) -> None:
 
 def _open_dna(options: Namespace) -> tuple[AnnData | MuData, str | None]:
     """Return the input, and the layer that holds its copy numbers."""
-    data, bin_size = open_copy_numbers(options.input, options.format, **given(options, *_READER_OPTIONS))
+    data, bin_size = open_copy_numbers(options.input, options.format, **given(options, *READER_OPTIONS))
     if (options.genome or bin_size) and isinstance(data, MuData):
         raise ValueError(f"`--genome` and `--bin-size` do not apply to the MuData in {options.input}. Leave them out.")
     if options.genome is not None:

@@ -45,7 +45,7 @@ def _cell_column(rows: Chunk, cells: pd.Index) -> int:
     best = max(n_found, key=n_found.__getitem__)
     if not n_found[best]:
         raise ValueError(
-            f"No cell of the calls is in {table.source}. The data have {list(cells[:3])} and the table has "
+            f"No cell of the calls or counts is in {table.source}. The data have {list(cells[:3])} and the table has "
             f"{list(rows.text(best)[:3])}. Give the table of the same cells, with their names in a column 'cell'."
         )
     # This refuses a second column of the same name.

@@ -17,7 +17,7 @@ from ._tables import CHROMOSOME, MISSING, Table, column_key, counts_upwards, is_
 Side = Literal["rows", "columns"]
 
 GC = ("gc", "gc_content")
-_ROW_NUMBERS = ("index", "Unnamed: 0", "row_names", "node_id")
+_ROW_NUMBERS = ("id", "index", "Unnamed: 0", "row_names", "node_id")
 _OF_CELLS = (*CELL, *SAMPLE, *_ROW_NUMBERS, "clone", "clone_id", "cluster", "batch", "ploidy")
 _EXTENTS = ("abspos", "abs_start", "abs_end", "mid", "midpoint", "width", "length", "size", "bin_length", "bin_size")
 _OF_BINS = (*KNOWN, *_EXTENTS, *GC, "map", "mappability", "strand", "band", "arm")
@@ -122,6 +122,8 @@ def assign_roles(table: Table, cells: Side | None, annotations: Sequence[str]) -
         # Columns beside the bins describe the cells. One in their midst is a mistyped bin.
         first, last = np.flatnonzero(loci(table.names)["start"].notna())[[0, -1]]
         values = [column for column in range(first, last + 1) if column not in named]
+        if label is None and first > 0 and 0 in unknown:
+            label = 0
     else:
         values = [column for column in unknown if table.keys[column] not in _ANNOTATION_KEYS[cells]]
     if not values:
@@ -140,7 +142,7 @@ def _unlike_cells(names: list[str], values: NDArray[np.float32]) -> NDArray[np.b
     probe = np.nan_to_num(values[:, :: 1 + values.shape[1] // 500])
     medians = np.median(probe, axis=1)
     lower, upper = np.quantile(medians, 0.5, method="lower"), np.quantile(medians, 0.5, method="higher")
-    is_total = medians > max(LARGEST_PLOIDY, 10 * lower)
+    is_total = medians > np.maximum(LARGEST_PLOIDY, 10 * lower)
     within_unit = (probe.min(axis=1) >= 0) & (probe.max(axis=1) <= 1)
     is_fraction = within_unit & (probe != np.rint(probe)).any(axis=1)
     is_flag = within_unit & (probe.shape[1] >= 20) & (medians < probe.max(axis=1))

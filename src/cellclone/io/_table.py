@@ -153,4 +153,5 @@ def read_ginkgo(path: StrPath, *, genome: str | None = None) -> AnnData:
     for spellings in (CHROMOSOME, START, END):
         table.require(*spellings)
     # Ginkgo writes no other columns, so each of the rest is a cell.
-    return read_table(path, annotations=[], genome=genome)
+    wide = read_wide(table, annotations=[])
+    return binned_anndata({"X": wide.values}, wide.obs, wide.var, _scale_of(table, wide.values), genome)

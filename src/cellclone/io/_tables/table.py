@@ -195,9 +195,10 @@ class TextTable(Table):
         with _opened(self.source) as file:
             while text := file.read(size) + file.readline():
                 # The lines above the data are dropped here, since their quotation marks need not be paired.
-                while text and line < self.first_line:
-                    text = re.sub(rb"\A[^\r\n]*(\r\n?|\n)?", b"", text, count=1)
-                    line += 1
+                if line < self.first_line:
+                    above = text.splitlines(keepends=True)[: self.first_line - line]
+                    text = text[sum(map(len, above)) :]
+                    line += len(above)
                 if not text:
                     continue
                 chunk, n_lines = self._parse(text, columns, line)

@@ -1,0 +1,115 @@
+"""Find the factor that brings a profile's ratios to whole copy numbers."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from .groups import stretch_means, stretch_width
+from .thresholds import CallerThresholds
+
+_FACTORS_PER_DOUBLING = 80
+_LEVELS_PER_UNIT = 200
+# Higher levels are too noisy to tell of the ploidy.
+_HIGHEST_LEVEL = 2.5
+_SCATTERS = np.geomspace(0.015, 0.2, 8, dtype=np.float32)
+# Below this exponent a density is nothing, and slow to compute.
+_FAR = -50
+_RESPONSES = np.arange(20, 2, -1) / 20
+_RESPONSE_GROUPS = 8
+# Related groups differ in ploidy by about this share.
+_KIN_SCATTER = 0.05
+
+
+def smooth_levels(profiles: NDArray[np.float32], thresholds: CallerThresholds) -> NDArray[np.float32]:
+    """Take a running median over a stretch, which removes noise and keeps steps."""
+    width = stretch_width(profiles.shape[1], thresholds) // 2 * 2 + 1
+    return ndimage.median_filter(profiles, (1, width), mode="mirror")
+
+
+def _factors(thresholds: CallerThresholds) -> NDArray[np.float64]:
+    lowest, highest = np.log2([thresholds.lowest_ploidy, thresholds.highest_ploidy])
+    return np.exp2(np.arange(lowest, highest, 1 / _FACTORS_PER_DOUBLING))
+
+
+def _prior(thresholds: CallerThresholds) -> NDArray[np.float64]:
+    return np.exp(-thresholds.doubling_cost * np.abs(np.log2(_factors(thresholds) / 2)))
+
+
+def _evidence(
+    levels: NDArray[np.float32], weights: NDArray[np.float32], thresholds: CallerThresholds, response: float = 1
+) -> NDArray[np.float64]:
+    """Return the log likelihood of one profile's levels under each factor, at its best scatter and stray share.
+
+    Each state has the share of the genome that lies nearest to it, so unused states cost nothing. Stray levels follow
+    a blurred copy of the levels' histogram, so only sharp peaks between states speak for a higher ploidy.
+    """
+    size = int(_HIGHEST_LEVEL * _LEVELS_PER_UNIT)
+    places = np.rint(np.minimum(levels, _HIGHEST_LEVEL) * _LEVELS_PER_UNIT).astype(np.intp)
+    shares = np.bincount(places, weights / weights.sum(), size)[:size].astype(np.float32)
+    used = np.flatnonzero(shares)
+    stray = ndimage.gaussian_filter1d(shares, thresholds.stray_blur * _LEVELS_PER_UNIT)[used] * _LEVELS_PER_UNIT
+    level, shares, factors = used / _LEVELS_PER_UNIT, shares[used], _factors(thresholds)[:, None]
+
+    states = np.rint(factors * level ** (1 / response)).astype(np.intp)
+    pairs = states + np.arange(len(factors))[:, None] * (states.max(initial=0) + 1)
+    state_shares = np.bincount(pairs.ravel(), np.tile(shares, len(factors)))[pairs]
+    expected = (states / factors) ** response
+    width = (1 + expected) / 2
+    # The three-way array is most of the work, so it is made in single precision.
+    misses = np.square((level - expected) / width).astype(np.float32)
+    heights = (state_shares / (np.sqrt(2 * np.pi) * width)).astype(np.float32)
+    scatter = _SCATTERS[:, None, None]
+    whole = heights / scatter * np.exp(np.maximum(misses / (-2 * scatter**2), _FAR))
+    fits = [np.log((1 - share) * whole + share * stray) @ shares for share in thresholds.stray_shares]
+    return thresholds.n_levels * np.max(fits, axis=(0, 1))
+
+
+def fit_response(
+    levels: NDArray[np.float32], weights: NDArray[np.float32], sizes: NDArray[np.intp], thresholds: CallerThresholds
+) -> float:
+    """Return the power of the copy number that ratios follow. It is 1 unless a tool has compressed them."""
+    say = sizes * levels.std(axis=1)
+    if not say.any():
+        return 1.0
+    heard = np.argsort(-say)[:_RESPONSE_GROUPS]
+    log_prior = np.log(_prior(thresholds))
+    scores = [
+        [(_evidence(profile, weights, thresholds, response) + log_prior).max() for profile in levels[heard]]
+        for response in _RESPONSES
+    ]
+    means = np.average(scores, axis=1, weights=say[heard])
+    return float(_RESPONSES[np.argmax(means - thresholds.doubling_cost * (_RESPONSES != 1))])
+
+
+def _kinship(levels: NDArray[np.float32], thresholds: CallerThresholds) -> NDArray[np.floating]:
+    """Return how alike each two profiles are, from 0 to 1."""
+    centred = np.sqrt(levels) - np.sqrt(levels).mean(axis=1, keepdims=True)
+    # With the floor, flat profiles are like no other.
+    sizes = np.hypot(centred.std(axis=1), thresholds.noise_floor / 2)
+    correlation = centred @ centred.T / centred.shape[1] / np.outer(sizes, sizes)
+    np.fill_diagonal(correlation, 1)
+    return np.maximum(correlation, 0) ** thresholds.kinship_power
+
+
+def group_factors(
+    levels: NDArray[np.float32], weights: NDArray[np.float32], sizes: NDArray[np.intp], thresholds: CallerThresholds
+) -> NDArray[np.float64]:
+    """Return each group's likeliest factor. The prior favours 2, and the factors of large groups that look alike."""
+    factors, prior = _factors(thresholds), _prior(thresholds)
+    logs = np.log(factors)
+    evidence = np.array([_evidence(profile, weights, thresholds) for profile in levels])
+    # Doublets and replication give single cells levels between states, so a level counts more if cells share it.
+    evidence *= (sizes / (sizes + 1))[:, None]
+    alone = logs[(evidence + np.log(prior)).argmax(axis=1)]
+    votes = np.exp(-np.square((logs - alone[:, None]) / _KIN_SCATTER) / 2)
+    # A cell has no vote on itself.
+    voters = _kinship(levels, thresholds) * sizes - np.eye(len(sizes))
+    return factors[(evidence + np.log(prior * (thresholds.novelty + voters @ votes))).argmax(axis=1)]
+
+
+def cell_factors(
+    ratios: NDArray[np.float32], states: NDArray[np.float32], weights: NDArray[np.float32], thresholds: CallerThresholds
+) -> NDArray[np.float32]:
+    """Return the factor that takes each cell's ratios to its group's `states`, passing over its own events."""
+    observed, copies = stretch_means(ratios, weights, thresholds), stretch_means(states, weights, thresholds)
+    return np.nanmedian(copies / np.where((copies > 0) & (observed > 0), observed, np.nan), axis=1)

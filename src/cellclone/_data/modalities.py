@@ -16,9 +16,13 @@ def modality(data: AnnData | MuData, mod: str | None, option: str = "mod") -> An
     if isinstance(data, MuData):
         if mod not in data.mod:
             raise KeyError(f"There is no modality {mod!r}. Set `{option}` to one of {list(data.mod)}.")
-        return data.mod[mod]
+        data = data.mod[mod]
     if not isinstance(data, AnnData):
         raise TypeError(f"Expected an AnnData or a MuData, but got a {type(data).__name__}.")
+    for name in ("obs", "var"):
+        # `anndata.experimental.read_lazy` leaves these on disk too, where they cannot take results.
+        if not isinstance(table := getattr(data, name), pd.DataFrame):
+            setattr(data, name, table.to_memory())
     return data
 
 

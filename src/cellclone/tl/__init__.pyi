@@ -1,6 +1,7 @@
 from ._assign_clones import assign_clones
 from ._clone_composition import clone_composition
 from ._clone_expression import clone_expression
+from ._clone_genes import clone_genes
 from ._clone_profiles import clone_profiles
 from ._clone_tree import clone_tree
 from ._composition_test import composition_test
@@ -16,6 +17,7 @@ __all__ = [
     "assign_clones",
     "clone_composition",
     "clone_expression",
+    "clone_genes",
     "clone_profiles",
     "clone_tree",
     "composition_test",

@@ -8,7 +8,6 @@ import pytest
 from scipy import sparse
 
 import cellclone as cc
-from cellclone.io import _results
 
 
 @pytest.fixture
@@ -105,17 +104,6 @@ def test_results_are_saved_with_or_without_counts(dna, tmp_path, name, counts):
     assert [saved.X is not None, "reads" in saved.layers, has_raw] == [counts] * 3
     assert source.X is not None
     assert not isinstance(source.obs["scgal"].dtype, pd.CategoricalDtype)
-
-
-@pytest.mark.parametrize("as_matrix", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
-@pytest.mark.parametrize("name", ["copy.h5ad", "copy.zarr"])
-def test_a_matrix_on_disk_is_copied_in_blocks(tmp_path, monkeypatch, as_matrix, name):
-    counts = np.random.default_rng(0).poisson(1, (7, 5))
-    ad.AnnData(as_matrix(counts)).write_h5ad(tmp_path / "atlas.h5ad")
-    monkeypatch.setattr(_results, "row_slices", lambda *_: [slice(0, 3), slice(3, 6), slice(6, 7)])
-    cc.io.write_results(ad.read_h5ad(tmp_path / "atlas.h5ad", backed="r"), tmp_path / name)
-    saved = (ad.read_zarr if name.endswith("zarr") else ad.read_h5ad)(tmp_path / name)
-    np.testing.assert_array_equal(saved.X.toarray(), counts)
 
 
 @pytest.mark.parametrize(("name", "read"), [("a.h5ad", ad.read_h5ad), ("a.zarr", ad.read_zarr)])

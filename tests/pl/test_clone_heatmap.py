@@ -131,3 +131,48 @@ def test_it_needs_no_coordinates(printed):
 def test_every_human_chromosome_is_named(real, printed):
     cc.pl.clone_heatmap(real("cn/ov2295_dna"), "clone", annotate="sample_id", show=False)
     assert {*map(str, range(1, 23)), "X", "Y", "E (144)"} <= set(printed())
+
+
+def test_a_doubled_genome_looks_the_same_relative_to_ploidy():
+    doubled = planted()[:, :7].copy()
+    doubled.X = 2 * doubled.X
+    pixels = image(doubled, scale="ploidy")
+    np.testing.assert_array_equal(pixels, image(planted()[:, :7], scale="ploidy"))
+    (red, _, blue), (lost_red, _, lost_blue) = pixels[100, 1000], pixels[900, 1600]
+    assert red > blue
+    assert lost_red < lost_blue
+
+
+def test_alleles_show_what_the_total_hides(printed):
+    adata = planted()
+    adata.X[:] = 2
+    adata.layers["cn_b"] = np.ones(adata.shape)
+    adata.layers["cn_b"][adata.obs["clone"] == "b", 2:] = 0
+    adata.layers["cn_a"] = adata.X - adata.layers["cn_b"]
+    for options in ({}, {"consensus": True}):
+        pixels = image(adata, scale="alleles", **options)
+        assert [color_at(pixels, *place) for place in ((0.1, 0.9), (0.9, 0.1), (0.9, 0.9))] == [
+            *["#e8e8e8"] * 2,
+            "#1b7837",
+        ]
+    pixels = image(adata, layer="cn_b", tree=True)
+    assert [color_at(pixels, 0.1, 0.9), color_at(pixels, 0.9, 0.9)] == [GREY, BLUE]
+    assert "Copies in cn_b" in printed()
+    with pytest.raises(ValueError, match="cn_a"):
+        image(planted(), scale="alleles")
+
+
+def test_the_consensus_has_one_row_for_each_clone():
+    adata = planted()
+    adata.X[0, 0] = 7
+    pixels = image(adata, consensus=True)
+    assert len(pixels) == 2
+    assert [color_at(pixels, down, across) for down in (0, 0.5) for across in (0.1, 0.9)] == [GREY, GREY, GREY, BLUE]
+
+
+def test_a_quantity_gets_a_colour_bar(printed):
+    adata = planted()
+    adata.obs["depth"] = np.linspace(0.5, 3000, 8)
+    (bar,) = cc.pl.clone_heatmap(adata, "clone", annotate="depth", show=False)["heatmap"].child_axes
+    assert bar.get_ylim() == (0.5, 3000)
+    assert {"depth", "1,000", "2,000"} <= set(printed())

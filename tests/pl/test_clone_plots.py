@@ -1,4 +1,5 @@
 import anndata as ad
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,10 +43,74 @@ def test_profiles_show_states_differences_and_what_is_off_the_scale(printed):
 
 def test_the_tree_has_each_event_in_the_row_of_its_branch():
     axes = cc.pl.clone_tree(planted(), "clone", min_length=5 * MB, show=False)
-    assert {text.get_text(): text.xy for text in axes["tree"].texts} == {"a (6)": (1, 0), "b (2)": (2, 2)}
+    rows = {text.get_text().split()[0]: text.get_position()[1] for text in axes["tree"].texts}
+    assert rows == {"a": 0, "a+b": 1, "b": 2}
+    assert [dots.get_offsets().tolist() for dots in drawn(axes["tree"], PathCollection)[:2]] == [[[1, 0]], [[2, 2]]]
     gains, losses = drawn(axes["events"], PolyCollection)
     assert (extents([gains]), extents([losses])) == ([(0, 100)], [(200, 300)])
     assert [round(marks.get_paths()[0].vertices[:, 1].mean()) for marks in (gains, losses)] == [1, 2]
+    names = {text.get_position()[1]: text.get_text() for text in axes["names"].texts}
+    assert names == {1: "1:0-100 Mb +1", 2: "3:0-100 Mb -1"}
+
+
+def test_a_gain_of_many_copies_is_darker_than_one_of_one():
+    ax = cc.pl.clone_tree(planted(), "clone", min_length=0, show=False)["events"]
+    lightness = {extents([bars])[0]: bars.get_facecolor()[0, :3].sum() for bars in drawn(ax, PolyCollection)}
+    assert lightness[350, 351] < lightness[0, 100] / 2
+
+
+def test_myc_is_named_on_the_trunk_of_sa919(real):
+    axes = cc.pl.clone_tree(real("cn/sa919_met_dna"), "clone", show=False)
+    trunk, myc = (
+        [text.get_position()[1] for text in axes[panel].texts if word in text.get_text()]
+        for panel, word in (("tree", "A+B+C"), ("names", "+5 (MYC)"))
+    )
+    assert trunk == myc != []
+
+
+@pytest.mark.parametrize("width", [3.5, 7.2])
+def test_twenty_clones_are_legible_at_the_width_of_a_journal(width, tumour, printed):
+    cc.pl.clone_tree(tumour(20), "clone", ax=plt.subplots(figsize=(width, 4.5), layout="constrained", dpi=200)[1])
+    assert set("ABCDEFGHIJKLMNOPQRST") <= {text.split()[0] for text in printed()}
+
+
+def over_time():
+    """Clone "b" descends from "a", and replaces it in the treated animal."""
+    states = np.repeat([[3, 2, 2, 2], [3, 2, 1, 2], [2, 2, 2, 2]], 100, axis=1)
+    obs = pd.DataFrame(
+        {
+            "clone": list("aaabn" + "abbbn" + "aaaan" * 2),
+            "day": ([5] * 5 + [40] * 5) * 2,
+            "arm": list("t" * 10 + "u" * 10),
+        }
+    )
+    obs["clone_normal"], obs["clone_outlier"] = obs["clone"] == "n", False
+    return ad.AnnData(states[obs["clone"].map("abn".index)], obs=obs.rename(index=str), var=BINS.rename(index=str))
+
+
+def test_a_fish_has_each_clone_within_its_ancestor_at_its_fraction(printed):
+    treated, untreated = cc.pl.clone_fish(over_time(), "day", "clone", facet_key="arm", show=False)
+    bands = {band.get_label(): band.get_paths()[0].vertices for band in drawn(treated, PolyCollection)}
+    spans = {(name, day): sorted(set(xy[xy[:, 0] == day, 1])) for name, xy in bands.items() for day in (5, 40)}
+    assert spans == {("a", 5): [0, 1], ("a", 40): [0, 1], ("b", 5): [0.375, 0.625], ("b", 40): [0.125, 0.875]}
+    assert [band.get_label() for band in drawn(untreated, PolyCollection)] == ["a"]
+    assert {"t", "u", "Share of tumour cells"} <= set(printed())
+
+
+def test_fractions_follow_time_in_facets(printed):
+    dna = over_time()
+    treated, _ = cc.pl.clone_composition(dna, "day", "clone", kind="lines", facet_key="arm", show=False)
+    assert [line.get_xydata().tolist() for line in treated.lines] == [[[5, 0.75], [40, 0.25]], [[5, 0.25], [40, 0.75]]]
+    dna.obs["passage"] = dna.obs["day"].map({5: "X9", 40: "X10"})
+    ax = cc.pl.clone_composition(dna, "passage", "clone", include_normal=True, show=False)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["X9\n(10)", "X10\n(10)"]
+    assert "n, normal" in printed()
+
+
+@pytest.mark.parametrize("plot", ["clone_heatmap", "clone_profiles", "clone_tree"])
+def test_normal_cells_are_named(plot, printed):
+    getattr(cc.pl, plot)(over_time(), "clone", show=False)
+    assert sum(text.startswith("n, normal") for text in printed()) == 1
 
 
 def test_a_doubling_is_marked(real, printed):

@@ -1,8 +1,9 @@
 import anndata as ad
 import numpy as np
 import pandas as pd
+import pytest
 import scanpy as sc
-from matplotlib.colors import to_hex
+from matplotlib.colors import rgb_to_hsv, to_hex, to_rgba_array
 
 import cellclone as cc
 
@@ -62,3 +63,16 @@ def test_annotations_avoid_the_clones_colours(tumour):
     dna = tumour(s_phase_share=0.2)["dna"]
     cc.pl.clone_heatmap(dna, "clone", annotate="kind", show=False)
     assert not set(dna.uns["clone_colors"]) & set(dna.uns["kind_colors"])
+
+
+@pytest.mark.parametrize("names", [["0.0", "0.1", "0.2", "1.0"], ["3", "0", "2", "1"]])
+def test_subtypes_are_shades_of_their_type(names):
+    obs = pd.DataFrame({"dacal": list("0001"), "dacal_subtype": names}, list("abcd"))
+    adata = ad.AnnData(obs=obs)
+    cc.pl.sankey(adata, "dacal", "dacal_subtype", show=False)
+    fine, coarse = (
+        np.array(adata.uns[f"{key}_colors"])[adata.obs[key].cat.codes] for key in ("dacal_subtype", "dacal")
+    )
+    assert len(set(fine)) == 4
+    hues = [rgb_to_hsv(to_rgba_array(colors)[:, :3])[:, 0] for colors in (fine, coarse)]
+    np.testing.assert_allclose(*hues, atol=0.01)

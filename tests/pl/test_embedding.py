@@ -27,7 +27,8 @@ def test_before_shows_the_batch_effect_and_after_the_types(integrated, method, p
     assert cc.metrics.silhouette(after, types, scaled=False) > 0.6
     assert cc.metrics.batch_mixing(before, batches, types) < 0.6 < cc.metrics.batch_mixing(after, batches, types)
     assert "batch (before)" in printed()
-    assert list(integrated.obsm) == ["X_dacal"]
+    assert list(integrated.obsm) == ["X_dacal", f"X_dacal_{method}"]
+    np.testing.assert_array_equal(np.sort(integrated.obsm[f"X_dacal_{method}"], axis=0), np.sort(after, axis=0))
     np.testing.assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
@@ -94,3 +95,20 @@ def test_a_gene_colours_only_the_rna_cells_of_a_joint_embedding(tumour):
     counts = rna.X.toarray()
     expected = np.append(np.full(mdata["dna"].n_obs, np.nan), np.log1p(1e4 * counts[:, top] / counts.sum(axis=1)))
     np.testing.assert_allclose(shown, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("palette", [["red", "blue"], {f"type_{i}": ["red", "blue"][i % 2] for i in range(4)}])
+def test_the_user_chooses_the_size_and_the_palette(integrated, palette):
+    integrated.obsm["X_flat"] = np.c_[integrated.obs["cell_type"].cat.codes, np.zeros(300)]
+    (ax,) = cc.pl.embedding(integrated, key="flat", color="cell_type", size=40, palette=palette, show=False)
+    points, colors = points_and_colors(ax)
+    assert colors == [["#ff0000", "#0000ff"][int(x) % 2] for x in points[:, 0]]
+    assert set(ax.collections[0].get_sizes()) == {40}
+    with pytest.raises(ValueError, match="`palette`"):
+        cc.pl.embedding(integrated, key="flat", color="cell_type", palette="no such map")
+
+
+def test_a_layout_never_replaces_the_users_own(integrated):
+    integrated.obsm["X_dacal_tsne"] = np.zeros((300, 2))
+    cc.pl.embedding(integrated, color="cell_type", method="tsne", max_cells=30, show=False)
+    assert not integrated.obsm["X_dacal_tsne"].any()

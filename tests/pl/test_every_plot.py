@@ -14,6 +14,8 @@ CLONE_PLOTS = {
     "tree": lambda data, **options: cc.pl.clone_tree(data, "clone", **options),
     "stacked": lambda data, **options: cc.pl.clone_composition(data, "site", "clone", **options),
     "intervals": lambda data, **options: cc.pl.clone_composition(data, "site", "clone", kind="intervals", **options),
+    "consensus": lambda data, **options: cc.pl.clone_heatmap(data, "clone", consensus=True, scale="ploidy", **options),
+    "fish": lambda data, **options: cc.pl.clone_fish(data, "site", "clone", **options),
     "dosage": lambda data, **options: cc.pl.dosage(data, "clone", **options),
 }
 CLUSTER_PLOTS = {

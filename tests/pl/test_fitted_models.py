@@ -1,12 +1,12 @@
+import anndata as ad
 import mudata as md
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from scipy.cluster.hierarchy import leaves_list
 
 import cellclone as cc
-
-pytest.importorskip("torch")
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,8 @@ def test_a_fit_is_plotted_with_no_options(plot, fitted, printed):
 def test_the_hierarchy_has_each_subclone_in_its_clones_colour(fitted):
     dna = fitted["dna"]
     ax = cc.pl.model_selection(dna, show=False)
-    leaves = [str(leaf) for leaf in leaves_list(dna.uns["scgal"]["hierarchy"])]
+    leaves = leaves_list(dna.uns["scgal"]["hierarchy"])
+    leaves = np.asarray(dna.uns["scgal"].get("fine_names", np.sort(leaves)))[leaves].astype(str).tolist()
     clones = dna.obs.groupby("scgal_subclone", observed=True)["scgal"].first()[leaves].astype(int)
     assert [label.get_text() for label in ax.get_xticklabels()] == leaves
     assert list(map(to_hex, ax.collections[-1].get_facecolor())) == [dna.uns["scgal_colors"][i] for i in clones]
@@ -79,3 +80,17 @@ def test_dacal_plots_know_the_batch_column(atlas, printed):
     assert set(adata.obs["dacal_subtype"]) <= set(printed())
     with pytest.raises(ValueError, match="no BIC curve"):
         cc.pl.model_selection(adata, kind="bic")
+
+
+def test_the_cut_leaves_as_many_branches_as_there_are_clusters():
+    obs = pd.DataFrame({"dacal": list("0011"), "dacal_subtype": ["0.0", "0.1", "1.0", "1.1"]}, list("abcd"))
+    linkage = np.array([[0, 1, 1, 2], [2, 3, 2, 2], [4, 5, 6, 4.0]])
+    entry = {
+        "method": "dacal",
+        "format_version": 2,
+        "hierarchy": linkage,
+        "fine_names": obs["dacal_subtype"].to_numpy(),
+    }
+    ax = cc.pl.model_selection(ad.AnnData(obs=obs, uns={"dacal": entry}), show=False)
+    assert list(ax.lines[0].get_ydata()) == [4, 4]
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(obs["dacal_subtype"])

@@ -1,5 +1,6 @@
 from ._batch_composition import batch_composition
 from ._clone_composition import clone_composition
+from ._clone_fish import clone_fish
 from ._clone_heatmap import clone_heatmap
 from ._clone_profiles import clone_profiles
 from ._clone_tree import clone_tree
@@ -13,6 +14,7 @@ from ._training import training
 __all__ = [
     "batch_composition",
     "clone_composition",
+    "clone_fish",
     "clone_heatmap",
     "clone_profiles",
     "clone_tree",

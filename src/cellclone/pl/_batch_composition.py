@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, NullLocator
 from mudata import MuData
 
 from .._data.batches import batch_columns, read_batches
@@ -26,7 +26,7 @@ def batch_composition(
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> dict[str, Axes] | None:
-    """Draw each cluster's size and the share of its cells that comes from each batch.
+    """Draw each cluster's size, on a logarithmic axis, and the share of its cells that comes from each batch.
 
     The last bar is the whole data set, which a cluster resembles if every batch has it in the same proportion. A
     cluster from one batch is either a population that only this batch has or a batch effect that remains.
@@ -69,12 +69,14 @@ def batch_composition(
         colors = dict(zip(counts.columns, palette(counts.shape[1]), strict=False))
     with_total = pd.concat([counts.rename(index=str), counts.sum().to_frame("All").T])
 
-    canvas = Canvas(ax, [columns_width(len(with_total))], [0.6, 2.2])
+    canvas = Canvas(ax, [columns_width(len(with_total))], [0.75, 2.2])
     sizes, shares = canvas.panels
     stacked_shares(shares, with_total.div(with_total.sum(axis=1), axis=0), colors)
     shares.set(xlabel=key, ylabel="Share of cells")
     add_legends(shares, {", ".join(columns): {name: colors[name] for name in counts}})
     sizes.bar(range(len(counts)), counts.sum(axis=1), 0.8, color=INK, linewidth=0)
-    sizes.set(xlim=shares.get_xlim(), xticks=[], ylabel="Cells")
-    sizes.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+    # On a linear axis, a rare cluster would have no bar.
+    top = 1.5 * counts.sum(axis=1).max()
+    sizes.set(xlim=shares.get_xlim(), xticks=[], ylabel="Cells", yscale="log", ylim=(0.5, top))
+    sizes.yaxis.set(major_locator=LogLocator(numticks=4), minor_locator=NullLocator(), major_formatter="{x:,.0f}")
     return canvas.finish({"sizes": sizes, "shares": shares}, show)

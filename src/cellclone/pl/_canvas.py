@@ -14,7 +14,8 @@ from ._text import FONT_SIZE, style_text
 
 Result = TypeVar("Result")
 
-_LEAST_DPI, _BORDER = 150, 0.05
+_LEAST_DPI = 150
+_BORDER = 0.05
 
 
 def _cells(grid: GridSpecBase) -> list[SubplotSpec]:

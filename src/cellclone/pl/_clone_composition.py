@@ -4,21 +4,43 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from mudata import MuData
 
-from .. import tl
-from .._data.modalities import modality
-from ._canvas import Canvas
-from ._colors import INK, label_colors, plotted_labels
-from ._legends import add_legends
-from ._lookup import UNLABELLED
+from .._data.clones import locate_clones
+from ._colors import INK
+from ._fractions import Facet, TimeAxis, plotted_fractions, value_name
 from ._marks import columns_width, name_columns, stacked_shares
 
+_KINDS = ("stacked", "intervals", "lines")
 _MOST_WIDE_COLUMNS = 10
+
+
+def _group_names(facet: Facet) -> list[str]:
+    gap = "\n" if len(facet.groups) <= _MOST_WIDE_COLUMNS else " "
+    return [
+        f"{', '.join(map(value_name, values)) or 'All cells'}{gap}({n_total:,})"
+        for *values, n_total in facet.groups.itertuples(index=False)
+    ]
+
+
+def _draw_intervals(ax: Axes, facet: Facet, colors: dict[str, str], n_slots: int) -> None:
+    step, n_groups = 0.8 / len(colors), len(facet.groups)
+    for place, (name, color) in enumerate(colors.items()):
+        x = np.arange(n_groups) - 0.4 + step * (place + 0.5)
+        ax.bar(x, facet.fraction[name], step, color=color, linewidth=0)
+        ax.vlines(x, facet.lower[name], facet.upper[name], color=INK, linewidth=0.6)
+    name_columns(ax, _group_names(facet), n_slots)
+
+
+def _draw_lines(ax: Axes, facet: Facet, colors: dict[str, str], time: TimeAxis) -> None:
+    rows, times = time.place(facet)
+    for name, color in colors.items():
+        lower, upper = facet.lower[name].iloc[rows], facet.upper[name].iloc[rows]
+        ax.fill_between(times, lower, upper, color=color, alpha=0.2, linewidth=0)
+        ax.plot(times, facet.fraction[name].iloc[rows], color=color, linewidth=1, marker="o", markersize=2.5)
+    time.draw(ax, lead=0.03)
 
 
 def clone_composition(
@@ -26,11 +48,13 @@ def clone_composition(
     groupby: str | Sequence[str] | None = None,
     clone_key: str = "scgal",
     *,
-    kind: Literal["stacked", "intervals"] = "stacked",
+    kind: Literal["stacked", "intervals", "lines"] = "stacked",
+    facet_key: str | None = None,
+    include_normal: bool = False,
     mod: str = "dna",
     ax: Axes | None = None,
     show: bool | None = None,
-) -> Axes | None:
+) -> Axes | list[Axes] | None:
     """Draw the clones' fractions in each group of cells, as :func:`cellclone.tl.clone_composition` estimates them.
 
     Parameters
@@ -43,6 +67,11 @@ def clone_composition(
         Any column of labels in `obs`.
     kind
         "stacked" draws one bar for each group. "intervals" draws the clones side by side, with 95% intervals.
+        "lines" draws them along time, which is the one `groupby` column; numbers are drawn to scale.
+    facet_key
+        A column of `obs`, such as the patient or the treatment, each of whose values gets a panel.
+    include_normal
+        Whether to draw normal cells too. By default the fractions are those of the tumour.
     mod
         The modality of a MuData: "dna", or "rna" after :func:`~cellclone.tl.assign_clones`.
     ax
@@ -52,7 +81,7 @@ def clone_composition(
 
     Returns
     -------
-    The axes, unless the figure is shown.
+    The axes, or with `facet_key` a list of them, unless the figure is shown.
 
     Examples
     --------
@@ -60,43 +89,31 @@ def clone_composition(
     >>> mdata = cc.datasets.simulate_clones(n_cells=100, n_rna_cells=0, s_phase_share=0.2)
     >>> ax = cc.pl.clone_composition(mdata, "kind", "clone", kind="intervals", show=False)
     """
-    if kind not in ("stacked", "intervals"):
-        raise ValueError(f"`kind` must be 'stacked' or 'intervals', not {kind!r}.")
-    adata = modality(data, mod)
-    labels = plotted_labels(adata, clone_key, "cc.tl.assign_clones" if mod == "rna" else "cc.tl.scgal")
-    for key in [groupby] if isinstance(groupby, str) else groupby or ():
-        plotted_labels(adata, key)  # Refuses a column with more values than can be drawn.
-    table = tl.clone_composition(data, groupby, clone_key, mod=mod)
-    keys = list(table.columns[: table.columns.get_loc("clone")])
-    names = list(table["clone"].cat.categories)
-    known = label_colors(data, mod, clone_key, names)
-    ordered = [name for name in labels.categories if name in names]
-    colors = {name: known[name] for name in [*ordered, *names]}
-    gap = "\n" if len(table) <= _MOST_WIDE_COLUMNS * len(names) else " "
-    groups = [
-        f"{', '.join(UNLABELLED if pd.isna(row[key]) else str(row[key]) for key in keys) or 'All cells'}"
-        f"{gap}({row['n_total']:,})"
-        for row in table.iloc[:: len(names)].to_dict("records")
-    ]
-    fraction, lower, upper = (
-        pd.DataFrame(table[column].to_numpy().reshape(len(groups), -1), groups, names)[list(colors)]
-        for column in ("fraction", "lower", "upper")
-    )
+    if kind not in _KINDS:
+        raise ValueError(f"`kind` must be one of {list(_KINDS)}, not {kind!r}.")
+    keys = [groupby] if isinstance(groupby, str) else list(groupby or ())
+    if kind == "lines" and len(keys) != 1:
+        raise ValueError(
+            "`kind='lines'` needs one `groupby` column, with the time points. Give another as `facet_key`."
+        )
+    adata, mod, clone_key = locate_clones(data, clone_key, mod, "mod")
+    fractions = plotted_fractions(data, mod, clone_key, keys, facet_key, include_normal)
+    facets, colors = fractions.facets, fractions.colors
+    time = TimeAxis(adata, keys[0]) if kind == "lines" else None
+    n_groups = max(len(facet.groups) for facet in facets)
+    width = columns_width(n_groups)
+    if kind == "intervals":
+        width = max(width, min(7, 0.09 * n_groups * len(colors)))
+    top = 1 if kind == "stacked" else 1.05 * max(facet.upper.max(axis=None) for facet in facets)
 
-    width = columns_width(len(groups))
-    canvas = Canvas(ax, [width if kind == "stacked" else max(width, min(7, 0.09 * len(table)))], [2.2])
-    ax = canvas.panels[0]
-    if kind == "stacked":
-        stacked_shares(ax, fraction, colors)
-    else:
-        step = 0.8 / len(names)
-        for place, name in enumerate(colors):
-            x = np.arange(len(groups)) - 0.4 + step * (place + 0.5)
-            ax.bar(x, fraction[name], step, color=colors[name], linewidth=0)
-            ax.vlines(x, lower[name], upper[name], color=INK, linewidth=0.6)
-        name_columns(ax, groups)
-        ax.set(xlim=(-0.6, len(groups) - 0.4), ylim=(0, None))
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel=f"{', '.join(keys)} (cells)" if keys else "", ylabel="Share of cells")
-    add_legends(ax, {clone_key: colors})
-    return canvas.finish(ax, show)
+    canvas = fractions.canvas(ax, width, 2.2, clone_key)
+    for panel, facet in zip(canvas.panels, facets, strict=False):
+        panel.set(xlabel=f"{', '.join(keys)} (cells)" if keys else "", ylim=(0, top))
+        panel.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        if time is not None:
+            _draw_lines(panel, facet, colors, time)
+        elif kind == "intervals":
+            _draw_intervals(panel, facet, colors, n_groups)
+        else:
+            stacked_shares(panel, facet.fraction.set_axis(_group_names(facet)), colors, n_groups)
+    return canvas.finish(canvas.panels[0] if facet_key is None else canvas.panels[: len(facets)], show)

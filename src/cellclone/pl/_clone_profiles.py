@@ -11,13 +11,14 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from mudata import MuData
 
-from .._data.clones import current_clones
-from .._data.modalities import modality
+from .._data.clone_tables import clones_differ, with_alleles
+from .._data.clones import current_clones, locate_clones
 from .._genome.profiles import segments, shared_segments
 from ._canvas import Canvas
 from ._colors import INK, RULE, label_colors
 from ._genome_axis import GenomeAxis
 from ._legends import add_key
+from ._lookup import clone_captions
 from ._tracks import name_track, track_names
 
 _SHADE = "#f0ead6"
@@ -36,11 +37,12 @@ def clone_profiles(
     """Draw each clone's consensus copy number along the genome, and shade where the clones differ.
 
     Outliers are left out. The axis ends above 99.5% of the genome; amplifications beyond it are marked by triangles.
+    With alleles, a thin line shows the minor one. For many clones, use :func:`clone_heatmap` with `consensus=True`.
 
     Parameters
     ----------
     data
-        The copy numbers.
+        The copy numbers, or a result of :func:`~cellclone.tl.infer_clones`.
     clone_key
         Any column of labels in `obs`.
     chromosomes
@@ -64,16 +66,17 @@ def clone_profiles(
     >>> mdata = cc.datasets.simulate_clones(n_cells=100, n_rna_cells=0)
     >>> axes = cc.pl.clone_profiles(mdata, "clone", chromosomes=[1, 2, "X"], show=False)
     """
-    adata = modality(data, dna_mod, "dna_mod")
+    adata, mod, clone_key = locate_clones(data, clone_key, dna_mod)
     names = track_names(adata, clone_key, "cc.tl.scgal")
     clones = current_clones(adata, clone_key, layer)
     genome = GenomeAxis(clones.bins, chromosomes)
-    colors = label_colors(data, dna_mod, clone_key)
+    colors = label_colors(data, mod, clone_key)
+    captions = clone_captions(adata, clone_key, clones.labels)
     shown = clones.states[:, np.isfinite(genome.spans(clones.bins)[0])]
     top = max(4, float(np.quantile(np.nan_to_num(shown), 0.995, method="higher")))
-    pieces, states = shared_segments(clones.states, clones.bins)
+    pieces, states = shared_segments(with_alleles(clones), clones.bins)
     starts, ends = genome.spans(pieces)
-    differ = (np.fmax.reduce(states) > np.fmin.reduce(states)) & np.isfinite(starts)
+    differ = clones_differ(states, len(names)) & np.isfinite(starts)
 
     canvas = Canvas(ax, [6], [0.7 if len(names) < 8 else 0.6] * len(names), pad=0.03)
     for panel, name in zip(canvas.panels, names, strict=True):
@@ -88,13 +91,18 @@ def clone_profiles(
         panel.scatter(
             (left + right)[beyond] / 2, np.full(beyond.sum(), top + 0.4), 10, colors[name], marker="^", zorder=3
         )
+        if clones.cn_b is not None:
+            minor = segments(np.minimum(clones.cn_b[clone], clones.states[clone] - clones.cn_b[clone]), clones.bins)
+            panel.hlines(minor["state"], *genome.spans(minor), color=INK, linewidth=0.7, zorder=3)
         panel.set_ylim(-0.6, top + 1)
         panel.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 4, 5]))
-        name_track(panel, name, clones.sizes[clone])
-    canvas.panels[(len(names) - 1) // 2].set_ylabel("Copy number")
+        name_track(panel, captions[name], clones.sizes[clone])
+    canvas.panels[(len(names) - 1) // 2].set_ylabel("Relative copy number" if clones.relative else "Copy number")
     marks: dict[str, Artist] = {"Clones differ": Patch(color=_SHADE)} if differ.any() else {}
     if (shown > top).any():
         marks[f"Over {top:g} copies"] = Line2D([], [], color=INK, marker="^", markersize=3, linestyle="")
+    if clones.cn_b is not None:
+        marks["Minor allele"] = Line2D([], [], color=INK, linewidth=0.7)
     if marks:
         add_key(canvas.panels[0], marks)
     return canvas.finish(dict(zip(names, canvas.panels, strict=True)), show)

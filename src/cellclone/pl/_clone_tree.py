@@ -3,22 +3,29 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from mudata import MuData
 
 from .. import tl
-from .._data.modalities import modality
+from .._data.clones import locate_clones
+from ..io._chosen_genes import Genes
+from ._branch_events import draw_events, event_captions, event_marks
 from ._canvas import Canvas, inches
-from ._colors import COPY_NUMBER_COLORS, INK, MISSING, RULE, label_colors
-from ._genome_axis import GenomeAxis
+from ._colors import INK, RULE, label_colors
 from ._legends import add_key
-from ._text import LINE, text_width
+from ._lookup import clone_caption
+from ._text import FONT_SIZE, LINE, text_width
 from ._trees import children, draw_branches
 
-_KINDS = {"gain": (COPY_NUMBER_COLORS["5"], -0.4), "loss": (COPY_NUMBER_COLORS["0"], 0.0)}
-_TREE_WIDTH = 1.5
+# The widths of the panels, in inches.
+_TREE_WIDTH = 1.3
+_EVENTS_WIDTH = 3.8
+_NAMES_WIDTH = 3
+_LEAST_WIDTH_WITH_NAMES = 5
+_LONGEST_ANCESTOR_NAME = 9
+_FAINT = "#707070"
 
 
 def _rows(below: dict[str, list[str]], name: str) -> list[str]:
@@ -28,23 +35,72 @@ def _rows(below: dict[str, list[str]], name: str) -> list[str]:
     return [node for part in parts for node in part]
 
 
-def _draw_events(ax: Axes, events: pd.DataFrame, genome: GenomeAxis, y: dict[str, int]) -> None:
-    ax.hlines(list(y.values()), 0, genome.length, color=RULE, linewidth=0.5)
-    genome.draw(ax, color=MISSING)
-    for kind, (color, offset) in _KINDS.items():
-        for name, chosen in events[events["kind"] == kind].groupby("node", observed=True):
-            starts, ends = genome.spans(chosen)
-            ax.broken_barh(
-                np.c_[starts, ends - starts], (y[name] + offset, 0.4), color=color, alpha=0.75, linewidth=0.3, zorder=3
-            )
-    ax.set_yticks([])
+def _captions(nodes: pd.DataFrame, below: dict[str, list[str]]) -> dict[str, str]:
+    """Name the rows. An ancestor of many clones goes by the first and the last of them."""
+    captions = {}
+    for name, node in nodes.iloc[1:].iterrows():
+        if node["kind"] == "clone":
+            captions[name] = f"{clone_caption(name, node['normal'])} ({node['n_cells']:,})"
+            continue
+        first, *_, last = _rows(below, name)
+        short = name if len(name) <= _LONGEST_ANCESTOR_NAME else f"{first[:12]} to {last[:12]}"
+        captions[name] = f"{short} [{node['support']:.2f}]"
+    return captions
+
+
+def _write_in_row(ax: Axes, text: str, row: int, shrink: float, x: float, ha: str, color: str) -> None:
+    ax.text(x, row, text, transform=ax.get_yaxis_transform(), ha=ha, va="center", size=shrink * FONT_SIZE, color=color)
+
+
+def _draw_tree(
+    ax: Axes, tree: AnnData, y: dict[str, int], colors: dict[str, str], caption_width: float
+) -> dict[str, Artist]:
+    """Draw the branches, with a dotted line on to each caption, and return the marks for the key."""
+    nodes, events, root = tree.obs, tree.uns["events"], tree.obs_names[0]
+    x: dict[str, float] = {root: 0}
+    for name, node in nodes.iloc[1:].iterrows():
+        x[name] = x[node["parent"]] + node["n_events"]
+    depth, first_nodes = max(*x.values(), 1), children(nodes)[root]
+    # The trunk often has more events than all other branches together, and would leave them no room.
+    trunk = min((x[name] for name in first_nodes if x[name]), default=0)
+    shortened = depth > trunk > depth / 2
+    start = trunk if shortened else 0
+    if shortened:
+        x = {name: events_to if events_to else trunk - (depth - trunk) / 2 for name, events_to in x.items()}
+    span, y = depth - x[root], {root: y[first_nodes[0]]} | y
+
+    draw_branches(ax, nodes, x, y)
+    for name, kind in nodes["kind"].iloc[1:].items():
+        ax.hlines(y[name], x[name], depth + 0.08 * span, color=RULE, linewidth=0.6, linestyle=":")
+        if kind == "clone":
+            ax.scatter(x[name], y[name], 26, colors[name], zorder=3, clip_on=False)
+    marks: dict[str, Artist] = {}
+    marks["Normal genome"] = ax.scatter(x[root], y[root], 16, "white", edgecolor=INK, zorder=4, clip_on=False)
+    for name in first_nodes if shortened else ():
+        if x[name] > x[root]:
+            ax.text(0.7 * x[root] + 0.3 * trunk, y[name], "//", ha="center", va="center")
+    for name, branch in events.groupby("node", observed=True):
+        if len(before := np.flatnonzero(branch["kind"] == "doubling")):
+            first = max(x[nodes.at[name, "parent"]], (x[root] + start) / 2)
+            along = np.interp(before + 0.5, [0, len(branch)], [first, x[name]])
+            marks["Genome doubling"] = ax.scatter(along, [y[name]] * len(along), 16, INK, marker="D")
+
+    tree_width = max(inches(ax)[0] - caption_width, 0.3)
+    ticks = np.array(MaxNLocator(max(1, int(3 * tree_width)), integer=True, min_n_ticks=1).tick_values(start, depth))
+    right = depth + span * (0.08 + 1.12 * caption_width / tree_width)
+    ax.set(xticks=ticks[(ticks >= start) & (ticks <= depth)], xlim=(x[root] - 0.04 * span, right), yticks=[])
+    ax.set_xlabel("Events")
+    ax.spines["bottom"].set_bounds(start, depth)
     ax.spines["left"].set_visible(False)
+    return marks
 
 
 def clone_tree(
     data: AnnData | MuData,
     clone_key: str = "scgal",
     *,
+    genes: Genes = None,
+    patient_key: str | None = None,
     sex: str = "auto",
     min_length: int | None = None,
     dna_mod: str = "dna",
@@ -52,18 +108,19 @@ def clone_tree(
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> dict[str, Axes] | None:
-    """Draw the tree from the normal genome to the clones, and beside each branch its gains and losses.
+    """Draw the tree from the normal genome to the clones, and beside each branch its events and their genes.
 
     A branch is as long as its number of events, except that a long trunk is cut short at "//". A diamond marks a
-    doubling of the genome.
+    doubling of the genome. A clone has its number of cells in round brackets, and an ancestor its bootstrap support in
+    square ones. The events with cancer genes are named first, and as many as have room.
 
     Parameters
     ----------
     data
-        The copy numbers.
+        The copy numbers, or a result of :func:`~cellclone.tl.infer_clones`.
     clone_key
         Any column of labels in `obs`.
-    sex, min_length
+    genes, patient_key, sex, min_length
         As for :func:`cellclone.tl.clone_tree`, which builds the tree and returns its events as a table.
     dna_mod
         The copy-number modality of a MuData.
@@ -76,7 +133,7 @@ def clone_tree(
 
     Returns
     -------
-    The axes `"tree"` and `"events"`, unless the figure is shown.
+    The axes `"tree"`, `"events"` and, unless `ax` is too narrow for them, `"names"`, unless the figure is shown.
 
     Examples
     --------
@@ -84,51 +141,34 @@ def clone_tree(
     >>> mdata = cc.datasets.simulate_clones(n_cells=100, n_rna_cells=0)
     >>> axes = cc.pl.clone_tree(mdata, "clone", show=False)
     """
-    adata = modality(data, dna_mod, "dna_mod")
-    tree = tl.clone_tree(adata, clone_key, sex=sex, min_length=min_length, layer=layer)
-    nodes, colors = tree.obs, label_colors(data, dna_mod, clone_key)
-    root, below = nodes.index[0], children(nodes)
-    rows = _rows(below, root)
-    if len(below[root]) == 1:
-        rows.remove(root)
-    y = {name: row for row, name in enumerate(rows)}
-    x: dict[str, float] = {root: 0}
-    for name, node in nodes.iloc[1:].iterrows():
-        x[name] = x[node["parent"]] + node["n_events"]
-    depth = max(*x.values(), 1)
-    # The trunk often has more events than all other branches together, and would leave them no room.
-    trunk = x[below[root][0]] if len(below[root]) == 1 else 0
-    if shortened := depth > trunk > depth / 2:
-        x[root] = trunk - (depth - trunk) / 3
-    start, span = trunk * shortened, depth - x[root]
-    captions = {name: f"{name} ({node['n_cells']:,})" for name, node in nodes[nodes["kind"] == "clone"].iterrows()}
-    caption_width = text_width(captions.values()) + 0.1
+    _, mod, clone_key = locate_clones(data, clone_key, dna_mod)
+    options = {"genes": genes, "patient_key": patient_key, "sex": sex, "min_length": min_length, "layer": layer}
+    tree = tl.clone_tree(data, clone_key, dna_mod=mod, **options)
+    below, root = children(tree.obs), tree.obs_names[0]
+    rows = [name for name in _rows(below, root) if name != root or len(below[root]) > 1]
+    y, captions = {name: row for row, name in enumerate(rows)}, _captions(tree.obs, below)
 
-    canvas = Canvas(ax, [_TREE_WIDTH + caption_width, 5], [LINE * (1.15 * len(rows) + 3)], pad=0.03)
-    left, right = canvas.panels
-    margin = span * caption_width / max(inches(left)[0] - caption_width, 0.3)
-    places = {root: y[below[root][0]]} | y
-    draw_branches(left, nodes, x, places)
+    height = LINE * (1.15 * len(rows) + 1)
+    # In the user's axes, the text shrinks to the height of a row.
+    shrink = 1 if ax is None else min(1, inches(ax)[1] / (LINE * (len(rows) + 1)))
+    caption_width = shrink * text_width(captions.values()) + 0.05
+    if ax is None or inches(ax)[0] >= _LEAST_WIDTH_WITH_NAMES:
+        widths = [_TREE_WIDTH + caption_width, _EVENTS_WIDTH, _NAMES_WIDTH]
+    else:
+        widths = [inches(ax)[0] / 5 + caption_width, max(0.8 * inches(ax)[0] - caption_width, 1)]
+    canvas = Canvas(ax, widths, [max(height, 0.8)], pad=0.02)
+    panels = dict(zip(("tree", "events", "names"), canvas.panels, strict=False))
+
+    marks = _draw_tree(panels["tree"], tree, y, label_colors(data, mod, clone_key), caption_width)
     for name, caption in captions.items():
-        left.annotate(caption, (x[name], y[name]), (5, 0), textcoords="offset points", va="center")
-        left.scatter(x[name], y[name], 30, colors[name], zorder=3, clip_on=False)
-    for name in nodes.index[nodes["kind"] == "ancestor"]:
-        left.hlines(y[name], x[name], depth + margin, color=RULE, linewidth=0.8, linestyle=":")
-    marks = {"Normal genome": left.scatter(x[root], places[root], 22, "white", edgecolor=INK, zorder=4, clip_on=False)}
-    if shortened:
-        left.text((2 * x[root] + trunk) / 3, places[root], "//", ha="center", va="center")
-    events = tree.uns["events"]
-    for name in events.loc[events["kind"] == "doubling", "node"]:
-        before = events.loc[events["node"] == name, "kind"].eq("doubling").to_numpy().nonzero()[0]
-        along = np.interp(before + 0.5, [0, nodes.at[name, "n_events"]], [x[nodes.at[name, "parent"]], x[name]])
-        marks["Genome doubling"] = left.scatter(along, [y[name]] * len(along), 16, INK, marker="D")
-    ticks = np.array(MaxNLocator(4, integer=True).tick_values(start, depth))
-    left.set(xticks=ticks[(ticks >= start) & (ticks <= depth)], xlim=(x[root] - 0.04 * span, depth + margin), yticks=[])
-    left.set_xlabel("Events")
-    left.spines["bottom"].set_bounds(start, depth)
-    left.spines["left"].set_visible(False)
-    _draw_events(right, events, GenomeAxis(tree.var), y)
-    add_key(right, {kind.capitalize(): Patch(color=color, alpha=0.75) for kind, (color, _) in _KINDS.items()} | marks)
+        color = "black" if tree.obs.at[name, "kind"] == "clone" else _FAINT
+        _write_in_row(panels["tree"], caption, y[name], shrink, x=1, ha="right", color=color)
+    draw_events(panels["events"], tree, y)
+    if "names" in panels:
+        for name, caption in event_captions(tree, inches(panels["names"])[0] / shrink).items():
+            _write_in_row(panels["names"], caption, y[name], shrink, x=0, ha="left", color="black")
+        panels["names"].set_axis_off()
     for panel in canvas.panels:
         panel.set_ylim(len(rows) - 0.3, -0.7)
-    return canvas.finish({"tree": left, "events": right}, show)
+    add_key(panels["tree"], marks | event_marks(tree), sum(inches(panel)[0] for panel in canvas.panels))
+    return canvas.finish(panels, show)

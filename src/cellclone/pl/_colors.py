@@ -1,6 +1,7 @@
 """The colours of copy numbers, and one colour for each label across all plots."""
 
 from collections.abc import Collection, Mapping, Sequence
+from colorsys import hls_to_rgb, rgb_to_hls
 from functools import cache
 from itertools import product
 
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib import colormaps
-from matplotlib.colors import to_hex, to_rgba_array
+from matplotlib.colors import to_hex, to_rgb, to_rgba_array
 from mudata import MuData
 from natsort import natsorted
 
+from .._data.fits import FINE_LEVELS
 from .._data.modalities import modality, obs_labels
 
 MISSING = "#d9d9d9"
@@ -32,7 +34,15 @@ COPY_NUMBER_COLORS = {
     "10": "#c994c7",
     "11+": "#d4b9da",
 }
-_MOST_LABELS, _MOST_NUMBERED, _DISTINCT = 1000, 30, 120
+_MOST_LABELS = 1000
+# A column of whole numbers with more values than this is a quantity.
+_MOST_NUMBERED = 30
+_DISTINCT = 120
+# Shades of one colour, as lightnesses between 0 and 1.
+_SHADE_STEP = 0.2
+_WIDEST_SHADES = 0.55
+_DARKEST = 0.2
+_LIGHTEST = 0.85
 
 
 @cache
@@ -102,6 +112,23 @@ def _complete(known: dict[str, str], names: Sequence[str], avoid: Collection[str
     return result | {name: next(spare) for name in names if name not in result}
 
 
+def _shades_of_parents(data: AnnData | MuData, mod: str | None, key: str) -> dict[str, str]:
+    """If `obs[key]` holds subclones or subtypes, give them lighter and darker shades of their parents' colours."""
+    adata = modality(data, mod)
+    parent_key, _, level = key.rpartition("_")
+    if level not in FINE_LEVELS.values() or parent_key not in adata.obs:
+        return {}
+    parents = pd.crosstab(plotted_labels(adata, key), obs_labels(adata, parent_key)).idxmax(axis=1)
+    colors, shades = label_colors(data, mod, parent_key), {}
+    for parent, siblings in parents.groupby(parents, observed=True):
+        hue, lightness, saturation = rgb_to_hls(*to_rgb(colors[parent]))
+        reach = min(_WIDEST_SHADES, _SHADE_STEP * (len(siblings) - 1))
+        darkest = np.clip(lightness - reach / 2, _DARKEST, _LIGHTEST - reach) if reach else lightness
+        for name, shade in zip(siblings.index, darkest + np.linspace(0, reach, len(siblings)), strict=True):
+            shades[name] = to_hex(hls_to_rgb(hue, shade, saturation))
+    return shades
+
+
 def label_colors(
     data: AnnData | MuData,
     mod: str | None,
@@ -114,12 +141,12 @@ def label_colors(
 
     Modalities that have the same column share its colours, so a clone looks the same in DNA and in RNA. `further`
     names labels that need a colour although no cell has them, and labels without a colour `avoid` some colours, or take
-    those of their namesakes in `like`.
+    those of their namesakes in `like`. Subclones and subtypes take after their parents.
     """
     own = modality(data, mod)
     others = [adata for adata in data.mod.values() if adata is not own] if isinstance(data, MuData) else []
     holders = [own, *(adata for adata in others if key in adata.obs)]
-    colors = dict(like or {})
+    colors = _shades_of_parents(data, mod, key) or dict(like or {})
     for adata in reversed(holders):
         colors |= _stored(adata, key)
     for adata in holders:

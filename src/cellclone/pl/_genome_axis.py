@@ -56,9 +56,11 @@ class GenomeAxis:
         offsets = self._offsets.reindex(table["chromosome"].astype(object)).to_numpy()
         return offsets + table["start"].to_numpy(float) - 1, offsets + table["end"].to_numpy(float)
 
-    def chromosome_at(self, positions: NDArray[np.floating]) -> NDArray[np.object_]:
-        """Return the chromosome on which each position of the axis lies."""
-        return self._offsets.index.to_numpy()[np.searchsorted(self._offsets, positions, side="right") - 1]
+    def places(self, positions: NDArray[np.floating]) -> pd.DataFrame:
+        """Return the `chromosome`, `start` and `end` of the base at each position of the axis."""
+        offsets = self._offsets.iloc[np.searchsorted(self._offsets, positions, side="right") - 1]
+        bases = (positions - offsets.to_numpy()).astype(np.int64) + 1
+        return pd.DataFrame({"chromosome": offsets.index, "start": bases, "end": bases})
 
     def draw(self, ax: Axes, *, names: bool = True, color: str = INK) -> None:
         """Mark the borders of the chromosomes, and name them below `ax`."""

@@ -1,21 +1,26 @@
 """Two-dimensional layouts of cells, and the principal components that stand for the data before integration."""
 
 import hashlib
+import math
 
 import numpy as np
 import scanpy as sc
 from anndata import AnnData
 from numpy.typing import NDArray
-from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from .. import pp
+from .._arrays.blocks import row_slices
+from .._arrays.pca import principal_components
 from .._data.copy_numbers import read_copy_numbers
 from .._data.expression import Expression
 from .._data.rows import dense
+from ._raster import centred
 
 METHODS = {"umap": "UMAP", "tsne": "t-SNE"}
-_COMPONENTS, _MOST_BINS, _REMEMBERED = 30, 3000, 16
+_COMPONENTS = 30
+_MOST_BINS = 3000
+_REMEMBERED = 16
 _layouts: dict[tuple[bytes, str, int], NDArray[np.floating]] = {}
 
 
@@ -44,7 +49,7 @@ def layout(points: NDArray[np.floating], method: str, seed: int) -> NDArray[np.f
 
 
 def _components(values: NDArray[np.floating], seed: int) -> NDArray[np.floating]:
-    return PCA(min(_COMPONENTS, *values.shape), svd_solver="randomized", random_state=seed).fit_transform(values)
+    return principal_components(centred(values), _COMPONENTS, seed).scores
 
 
 def expression_components(
@@ -61,7 +66,6 @@ def copy_number_components(
 ) -> NDArray[np.floating]:
     """Return principal components of the copy numbers in evenly spaced bins."""
     copies = read_copy_numbers(adata, layer, use_raw)
-    step = -(-copies.shape[1] // _MOST_BINS)
-    parts = np.array_split(cells, -(-len(cells) // 256))
-    values = np.ma.masked_invalid(np.concatenate([copies.read(part)[:, ::step].copy() for part in parts]))
-    return _components((values - values.mean(axis=0)).filled(0), seed)
+    step = math.ceil(copies.shape[1] / _MOST_BINS)
+    parts = [copies.read(cells[rows])[:, ::step].copy() for rows in row_slices(len(cells), copies.shape[1])]
+    return _components(np.concatenate(parts), seed)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from .._data.clones import normal_clones
 from .._data.fits import Fit, read_fit
 from .._data.modalities import modality
 
@@ -14,10 +16,22 @@ MAKERS = {
     "scgal_subclone": "cc.tl.scgal",
     "scgal_clade": "cc.tl.assign_clones",
     "scgal_joint": "cc.tl.assign_clones",
+    "rna_clone": "cc.tl.infer_clones",
     "dacal": "cc.tl.dacal",
     "dacal_subtype": "cc.tl.dacal",
 }
 """The call that writes each default key, for the error when it is missing."""
+
+
+def clone_caption(name: str, normal: bool) -> str:
+    """Say of a clone of normal cells that it is one."""
+    return f"{name}, normal" if normal and name.lower() != "normal" else name
+
+
+def clone_captions(adata: AnnData, key: str, labels: pd.Categorical) -> dict[str, str]:
+    """Return the caption of each of the `labels`, which are those of `obs[key]`."""
+    normal = normal_clones(adata, key, labels)
+    return {name: clone_caption(name, flag) for name, flag in zip(labels.categories, normal, strict=True)}
 
 
 def find_modality(
@@ -38,6 +52,8 @@ def model_key(data: AnnData | MuData, key: str | None, mod: str | None) -> str:
         return key
     holders = list(data.mod.values()) if isinstance(data, MuData) and mod is None else [modality(data, mod)]
     found = [name for name in ("scgal", "dacal") if any(f"X_{name}" in a.obsm or name in a.uns for a in holders)]
+    if not found and any("X_rna_clone" in adata.obsm for adata in holders):
+        return "rna_clone"
     if not found:
         raise KeyError("There is no result to plot. Run `cc.tl.scgal` or `cc.tl.dacal` first, or set `key`.")
     if len(found) > 1:

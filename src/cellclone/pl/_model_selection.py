@@ -9,13 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from mudata import MuData
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import dendrogram
 
 from .._data.fits import FINE_LEVELS
+from .._data.modalities import obs_labels
 from ._canvas import Canvas
-from ._colors import INK, MISSING, label_colors, palette, plotted_labels
+from ._colors import INK, MISSING, RULE, label_colors, palette, plotted_labels
 from ._legends import add_legends
-from ._lookup import find_fit
+from ._lookup import clone_captions, find_fit
 from ._marks import columns_width, name_columns
 
 
@@ -32,16 +34,28 @@ def _draw_bic(ax: Axes, table: pd.DataFrame) -> None:
     add_legends(ax, {"": {name: color for name, (rows, color) in kinds.items() if rows.any()}})
 
 
-def _draw_merges(ax: Axes, linkage: np.ndarray) -> list[str]:
-    """Draw a dendrogram with its leaves at 0, 1, ..., and return their names."""
+def _draw_merges(ax: Axes, linkage: NDArray[np.floating], shades: list[str]) -> list[int]:
+    """Draw a dendrogram with its leaves at 0, 1, ..., and return their order.
+
+    A merge of leaves of one colour has that colour. A dashed line marks the cut, if one height parts the colours.
+    """
     if not len(linkage):
         ax.set_ylim(0, 1)
-        return ["0"]
-    tree = dendrogram(linkage, no_plot=True)
+        return [0]
+    colors = list(shades)
+    for left, right in linkage[:, :2].astype(int):
+        colors.append(colors[left] if colors[left] == colors[right] != MISSING else INK)
+    tree = dendrogram(linkage, no_plot=True, link_color_func=colors.__getitem__)
     branches = np.stack([(np.array(tree["icoord"]) - 5) / 10, tree["dcoord"]], axis=-1)
-    ax.add_collection(LineCollection(list(branches), colors=INK, linewidths=0.8))
-    ax.set_ylim(0, 1.05 * linkage[:, 2].max() or 1)
-    return list(tree["ivl"])
+    ax.add_collection(LineCollection(list(branches), colors=tree["color_list"], linewidths=1))
+    heights, across = linkage[:, 2], np.array(colors[len(shades) :]) == INK
+    top = 1.1 * heights.max() or 1
+    below, above = heights[~across].max(initial=0), heights[across].min(initial=top)
+    if below < above and set(shades) != {MISSING}:
+        ax.axhline((below + above) / 2, color=RULE, linewidth=0.8, linestyle="--")
+        ax.text(1, (below + above) / 2, "cut", transform=ax.get_yaxis_transform(), ha="right", va="bottom")
+    ax.set_ylim(0, top)
+    return tree["leaves"]
 
 
 def model_selection(
@@ -63,7 +77,8 @@ def model_selection(
         The model's `key_added`. By default it is "scgal" or "dacal", whichever has been run.
     kind
         "hierarchy" has a leaf for each subclone or subtype of the fit, in the colour of the clone or type that its
-        cells have now. "bic" is for scGAL, and is the default where the BIC made the choice: with `preset="paper"`.
+        cells have now, and a line at the cut.
+        "bic" is for scGAL, and is the default where the BIC made the choice: with `preset="paper"`.
     mod
         The modality of a MuData. By default it is the first that has the model.
     ax
@@ -96,18 +111,20 @@ def model_selection(
 
     linkage = np.asarray(model["hierarchy"], float)
     fine_key = f"{key}_{FINE_LEVELS[model['method']]}"
-    labelled = key in adata.obs and fine_key in adata.obs
-    canvas = Canvas(ax, [columns_width(len(linkage) + 1)], [2.2])
-    ax = canvas.panels[0]
-    leaves = _draw_merges(ax, linkage)
-    if labelled:
+    names, colors, parents = fit.fine_names(len(linkage) + 1), {}, pd.Series(dtype=object)
+    if key in adata.obs and fine_key in adata.obs:
         colors = label_colors(data, mod, key)
-        parents = pd.crosstab(adata.obs[fine_key], adata.obs[key]).idxmax(axis=1).astype(str).rename(str)
-        shades = [colors.get(parents.get(leaf), MISSING) for leaf in leaves]
-        ax.scatter(range(len(leaves)), np.zeros(len(leaves)), 40, shades, clip_on=False, zorder=3)
-        add_legends(ax, {key: {name: colors[name] for name in plotted_labels(adata, key).categories}})
-    name_columns(ax, leaves)
-    ax.set(xlim=(-0.7, len(leaves) - 0.3), xlabel=fine_key, ylabel="Merge height")
+        parents = pd.crosstab(obs_labels(adata, fine_key), obs_labels(adata, key)).idxmax(axis=1)
+    shades = [colors.get(parents.get(name), MISSING) for name in names]
+    canvas = Canvas(ax, [columns_width(len(names))], [2.2])
+    ax = canvas.panels[0]
+    leaves = _draw_merges(ax, linkage, shades)
+    if colors:
+        ax.scatter(range(len(leaves)), np.zeros(len(leaves)), 40, np.take(shades, leaves), clip_on=False, zorder=3)
+        captions = clone_captions(adata, key, plotted_labels(adata, key))
+        add_legends(ax, {key: {caption: colors[name] for name, caption in captions.items()}})
+    name_columns(ax, list(names[leaves]))
+    ax.set(xlabel=fine_key, ylabel="Merge height")
     ax.tick_params(axis="x", length=0, pad=6)
     ax.spines["bottom"].set_visible(False)
     return canvas.finish(ax, show)

@@ -31,11 +31,11 @@ def _families() -> list[str]:
 
 
 def style_text(artist: Artist) -> None:
-    """Give all the text in `artist` one size, and keep it from being read as mathematics or TeX."""
+    """Give the text in `artist` one size, unless it is smaller, and keep it from being read as mathematics or TeX."""
     families = _families()
     for text in artist.findobj(Text):
         text.set_fontfamily(families)
-        text.set_fontsize(FONT_SIZE)
+        text.set_fontsize(min(FONT_SIZE, text.get_fontproperties().get_size_in_points()))
         text.set_usetex(False)
         if "$" in text.get_text():
             text.set_parse_math(False)

@@ -22,5 +22,5 @@ def track_names(adata: AnnData, key: str, made_by: str) -> list[str]:
 
 def name_track(ax: Axes, name: str, n_cells: int) -> None:
     """Write a clone's name and size to the right of its track."""
-    caption = f"{name}\n{n_cells:,} cell{'s' * bool(n_cells != 1)}"
+    caption = f"{name}\n1 cell" if n_cells == 1 else f"{name}\n{n_cells:,} cells"
     ax.annotate(caption, (1, 0.5), (4, 0), xycoords="axes fraction", textcoords="offset points", va="center")

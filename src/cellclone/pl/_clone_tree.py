@@ -86,7 +86,7 @@ def _draw_tree(
             marks["Genome doubling"] = ax.scatter(along, [y[name]] * len(along), 16, INK, marker="D")
 
     tree_width = max(inches(ax)[0] - caption_width, 0.3)
-    ticks = np.array(MaxNLocator(max(1, int(3 * tree_width)), integer=True, min_n_ticks=1).tick_values(start, depth))
+    ticks = np.array(MaxNLocator(max(2, int(3 * tree_width)), integer=True).tick_values(start, depth))
     right = depth + span * (0.08 + 1.12 * caption_width / tree_width)
     ax.set(xticks=ticks[(ticks >= start) & (ticks <= depth)], xlim=(x[root] - 0.04 * span, right), yticks=[])
     ax.set_xlabel("Events")

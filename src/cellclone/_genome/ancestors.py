@@ -112,18 +112,20 @@ def infer_history(
     normal: NDArray[np.intp],
     chromosome: NDArray[np.integer],
     lengths: NDArray[np.floating],
+    trusted: NDArray[np.bool_],
     *,
     may_double: bool,
 ) -> History:
     """Find a history from the `normal` genome to the `leaves`, with as few events as the search can reach.
 
     Each has the shape of haplotypes by segments. Where the haplotypes are not known, there is one row: their sum.
+    Only the `trusted` segments decide the topology.
     """
     root, n_haplotypes = leaves.shape[:2]
     # Each haplotype of a chromosome has events of its own, but the bootstrap draws them together.
-    units = np.tile(np.sort(np.append(chromosome, np.unique(chromosome))), n_haplotypes)
+    units = np.tile(np.sort(np.append(chromosome[trusted], np.unique(chromosome[trusted]))), n_haplotypes)
     chromosome = np.concatenate([chromosome + copy * (chromosome.max() + 1) for copy in range(n_haplotypes)])
-    lengths = np.tile(lengths, n_haplotypes)
+    lengths, trusted = np.tile(lengths, n_haplotypes), np.tile(trusted, n_haplotypes)
     profiles = np.vstack([leaves.reshape(root, -1), normal.ravel()])
 
     counts = np.zeros(root + 1, np.intp)
@@ -131,7 +133,7 @@ def infer_history(
         counts[:root] = _doubling_counts(profiles[:root], profiles[root], chromosome, lengths)
     # In units of the undoubled genome, a doubling changes nothing but its own count.
     scaled = profiles / 2.0 ** counts[:, None]
-    characters = np.column_stack([event_ends(scaled, chromosome), 2 * counts])
+    characters = np.column_stack([event_ends(scaled[:, trusted], chromosome[trusted]), 2 * counts])
     parents = parsimony_tree(characters)
     support = branch_support(characters, parents, np.append(units, units.max() + 1))
 

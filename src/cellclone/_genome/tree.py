@@ -86,11 +86,11 @@ def _tree_segments(
     bins: pd.DataFrame,
     min_length: int | None,
     genes: pd.DataFrame,
-) -> tuple[pd.DataFrame, NDArray[np.intp]]:
+) -> tuple[pd.DataFrame, NDArray[np.intp], NDArray[np.bool_]]:
     """Segment the clones jointly, without the slivers that a caller's jitter leaves round a shared breakpoint.
 
-    A short segment that holds one of the `genes` stays, since drivers are often focal. Returns the segments, and
-    clones by haplotypes by segments.
+    A short amplification or homozygous deletion of one of the `genes` stays. Returns the segments,
+    clones by haplotypes by segments, and which segments are long.
     """
     n_clones = len(states)
     table, values = shared_segments(states if cn_b is None else np.vstack([states, cn_b]), bins)
@@ -113,10 +113,14 @@ def _tree_segments(
     kept = lengths >= min_length
     if not kept.any():
         raise ValueError(f"No segment is as long as `min_length={min_length}`. Lower it.")
-    kept |= np.isin(np.arange(len(table)), gene_bins(genes, table))
+    total = values[:n_clones]
+    around = _filled(np.where(kept, total, np.nan), table)
+    focal = ((total >= around + 2) | ((total == 0) & (around > 0))).any(axis=0)
+    kept |= focal & np.isin(np.arange(len(table)), gene_bins(genes, table))
     table, values = shared_segments(values[:, kept], table[kept])
     total, second = np.split(values.astype(np.intp), [n_clones])
-    return table.drop(columns="n_bins"), total[:, None] if cn_b is None else np.stack([total - second, second], axis=1)
+    haplotypes = total[:, None] if cn_b is None else np.stack([total - second, second], axis=1)
+    return table.drop(columns="n_bins"), haplotypes, bin_lengths(table) >= min_length
 
 
 def _normal_haplotypes(segments: pd.DataFrame, sex: str, n_haplotypes: int) -> NDArray[np.intp]:
@@ -187,7 +191,7 @@ def build_tree(
     if len(names) > MOST_CLONES:
         raise ValueError(f"There are {len(names)} clones, and the limit is {MOST_CLONES}. Use a coarser `clone_key`.")
     genes = cancer_genes(build) if genes is None else genes
-    segments, leaves = _tree_segments(states, cn_b, bins, min_length, genes)
+    segments, leaves, is_long = _tree_segments(states, cn_b, bins, min_length, genes)
     chromosome, n_haplotypes = segments["chromosome"].cat.codes.to_numpy(), leaves.shape[1]
     if patients is None:
         patients = related_groups(leaves.sum(axis=1), segments, len(bins), build)
@@ -201,7 +205,7 @@ def build_tree(
         own, single = leaves[clones], normal[-1] == 0
         own[:, 0, single] = own.sum(axis=1)[:, single]
         own[:, 1:, single] = 0
-        history = infer_history(own, normal, chromosome, bin_lengths(segments), may_double=may_double)
+        history = infer_history(own, normal, chromosome, bin_lengths(segments), is_long, may_double=may_double)
         nodes += _nodes_of(history, clones, chromosome)
 
     name_of = _node_names(nodes, names)

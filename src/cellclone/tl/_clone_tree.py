@@ -46,8 +46,8 @@ def clone_tree(
         "female" or "male", for the X and Y of the root. "auto" takes the sample as male if any clone has a Y or, when
         Y has no bins, if every clone has half as much X as autosomes. Name it for a male tumour that lost its Y.
     min_length
-        Shorter segments, in bases, are ignored as the caller's noise, unless they hold one of the `genes`. The default
-        is 0.05% of the genome (1.5 Mb).
+        Shorter segments, in bases, are ignored as the caller's noise, unless they amplify or delete one of the
+        `genes`. The default is 0.05% of the genome (1.5 Mb).
     dna_mod, layer
         The modality of a MuData, and the layer with the copy numbers; `None` reads the matrix of the fit. So do
         "cn_a" and "cn_b", since a tree needs both.

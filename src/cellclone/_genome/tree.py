@@ -118,8 +118,8 @@ def _tree_segments(
     focal = ((total >= around + 2) | ((total == 0) & (around > 0))).any(axis=0)
     kept |= focal & np.isin(np.arange(len(table)), gene_bins(genes, table))
     table, values = shared_segments(values[:, kept], table[kept])
-    total, second = np.split(values.astype(np.intp), [n_clones])
-    haplotypes = total[:, None] if cn_b is None else np.stack([total - second, second], axis=1)
+    copies, second = np.split(values.astype(np.intp), [n_clones])
+    haplotypes = copies[:, None] if cn_b is None else np.stack([copies - second, second], axis=1)
     return table.drop(columns="n_bins"), haplotypes, bin_lengths(table) >= min_length
 
 

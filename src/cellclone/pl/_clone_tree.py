@@ -142,8 +142,9 @@ def clone_tree(
     >>> axes = cc.pl.clone_tree(mdata, "clone", show=False)
     """
     _, mod, clone_key = locate_clones(data, clone_key, dna_mod)
-    options = {"genes": genes, "patient_key": patient_key, "sex": sex, "min_length": min_length, "layer": layer}
-    tree = tl.clone_tree(data, clone_key, dna_mod=mod, **options)
+    tree = tl.clone_tree(
+        data, clone_key, genes=genes, patient_key=patient_key, sex=sex, min_length=min_length, dna_mod=mod, layer=layer
+    )
     below, root = children(tree.obs), tree.obs_names[0]
     rows = [name for name in _rows(below, root) if name != root or len(below[root]) > 1]
     y, captions = {name: row for row, name in enumerate(rows)}, _captions(tree.obs, below)

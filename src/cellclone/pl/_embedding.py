@@ -156,7 +156,7 @@ def embedding(
         panel.set(title=f"{name} ({stage})" if before else name, xlabel=f"{axis} 1{sample}", ylabel=f"{axis} 2")
         if name in colors:
             captions = clone_captions(adata, name, plotted_labels(adata, name))
-            labels = columns[name].rename_categories(captions)
+            labels = pd.Categorical(columns[name]).rename_categories(captions)
             if legend == "on data":
                 name_on_data(panel, layouts[stage], labels)
             elif stage == "after":

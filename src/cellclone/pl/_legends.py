@@ -78,7 +78,7 @@ def add_legends(ax: Axes, legends: Mapping[str, Mapping[str, str] | Gradient]) -
     for title, content in legends.items():
         # This counts inches from the legend's upper left corner, wherever the layout moves the axes.
         shift = Affine2D()
-        corner = shift + ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
+        corner = shift + ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)  # type: ignore[arg-type]
         if isinstance(content, Gradient):
             legend = _color_bar(ax, title, content, corner)
         else:

@@ -116,7 +116,12 @@ def _own_events(clones: Clones, tree: CloneTree) -> list[tuple[object, ...]]:
             cn_b = np.where(states[0] == states[1], clones.cn_b[pair], np.nan)
             cells = [clones.alleles.read(samples[member])[1] for member in pair]
             for segment, columns, support in _differences(cn_b, cells, clones.bins):
-                if np.mean(cn_b[0, columns] != inherited[1, columns]) >= 0.5:
+                if np.mean(cn_b[0, columns] != inherited[1, columns]) < 0.5:
+                    continue
+                if abs(direction := change[columns].mean()) >= 0.5:
+                    # The totals agree only by chance, as after a loss and a doubling.
+                    kinds.append((segment, columns[0], support, "gain" if direction > 0 else "loss"))
+                else:
                     homozygous = cn_b[0, columns[0]] in (0, states[0, columns[0]])
                     kinds.append((segment, columns[0], support, "loh" if homozygous else "allelic_shift"))
         for segment, first_bin, support, kind in kinds:

@@ -102,15 +102,13 @@ def normal_clones(adata: AnnData, key: str, labels: pd.Categorical) -> NDArray[n
     """Tell which labels are of normal cells: those named "normal", and those whose cells the fit calls normal."""
     normal = np.array([str(name).lower() == "normal" for name in labels.categories], bool)
     fitted = fit_behind(adata, key).key
-    if f"{fitted}_normal" in adata.obs:
-        flags = adata.obs[f"{fitted}_normal"].isin([True, "True"]).to_numpy(bool)
-    elif f"{fitted}_malignant" in adata.obs:
-        flags = adata.obs[f"{fitted}_malignant"].isin([False, "False"]).to_numpy(bool)
-    elif f"{fitted}_p_normal" in adata.obs:
-        flags = adata.obs[f"{fitted}_p_normal"].to_numpy(float) > 0.5
-    else:
+    columns = (f"{fitted}_{suffix}" for suffix in ("normal", "malignant", "p_normal"))
+    if (column := next((name for name in columns if name in adata.obs), None)) is None:
         return normal
-    return normal | (pd.Series(flags).groupby(labels, observed=False).mean().to_numpy() > 0.5)
+    # Joining data with and without a flag turns it into text.
+    values = adata.obs[column].astype(object).map(lambda value: {"True": 1, "False": 0}.get(value, value))
+    shares = pd.to_numeric(values, errors="coerce").astype(float).groupby(labels, observed=False).mean().to_numpy()
+    return normal | (shares < 0.5 if column.endswith("malignant") else shares > 0.5)
 
 
 def fitted_copy_numbers(adata: AnnData, key: str, layer: str | None = None, option: str = "layer") -> CopyNumbers:

@@ -28,7 +28,12 @@ def _as_text(value: object) -> object:
     return re.sub(r'(^|[,;])(?=[\s"]*[=+@-])', r"\1'", re.sub(r"[\t\r\n]", " ", value))
 
 
-def _write(table: pd.DataFrame, path: StrPath, overwrite: bool, *, header: bool = True, sep: str = "\t") -> None:
+def write_table(
+    table: pd.DataFrame, path: StrPath, overwrite: bool = False, *, header: bool = True, sep: str | None = None
+) -> None:
+    """Write a table whose text stays text in a spreadsheet. By default a `.csv` gets commas, and others tabs."""
+    if sep is None:
+        sep = "," if Path(path).name.lower().removesuffix(".gz").endswith(".csv") else "\t"
     check_table_name(path)
     table = table.rename(columns=_as_text)
     for place, dtype in enumerate(table.dtypes):
@@ -93,7 +98,7 @@ def write_seg(
     clones = _clones(data, clone_key, dna_mod, layer)
     table = _segments(clones)[["clone", "chromosome", "start", "end", "n_bins", "state"]]
     value = "relative_copy_number" if clones.relative else "copy_number"
-    _write(table.rename(columns={"state": value}), path, overwrite)
+    write_table(table.rename(columns={"state": value}), path, overwrite, sep="\t")
 
 
 def write_bed(
@@ -125,7 +130,7 @@ def write_bed(
     """
     table = _segments(_clones(data, clone_key, dna_mod, layer)).sort_values(["chromosome", "start", "end"])
     table["start"] = np.maximum(table["start"] - 1, 0)
-    _write(table[["chromosome", "start", "end", "clone", "state"]], path, overwrite, header=False)
+    write_table(table[["chromosome", "start", "end", "clone", "state"]], path, overwrite, header=False, sep="\t")
 
 
 def write_medicc2(
@@ -177,7 +182,7 @@ def write_medicc2(
     places = pd.DataFrame({"chrom": places["chromosome"], "start": places["start"] - 1, "end": places["end"]})[known]
     table = pd.DataFrame({"sample_id": [f"clone_{name}" for name in clones.names]}).merge(places, how="cross")
     table[list(profiles)] = states[:, known].reshape(len(profiles), -1).T.astype(int)
-    _write(table, path, overwrite)
+    write_table(table, path, overwrite, sep="\t")
 
 
 def write_labels(
@@ -217,5 +222,4 @@ def write_labels(
     wanted = list(obs.columns) if columns is None else [columns] if isinstance(columns, str) else list(columns)
     if absent := [name for name in wanted if name not in obs]:
         raise KeyError(f"There is no column {absent[0]!r} in `obs`. Name some of {list(obs.columns)}.")
-    commas = Path(path).name.lower().removesuffix(".gz").endswith(".csv")
-    _write(obs[wanted].reset_index(allow_duplicates=True), path, overwrite, sep="," if commas else "\t")
+    write_table(obs[wanted].reset_index(allow_duplicates=True), path, overwrite)

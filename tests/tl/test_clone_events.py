@@ -212,3 +212,10 @@ def test_medicc2_gets_no_y_and_no_more_than_eight_copies(tmp_path):
     assert table.query("total_cn > 2").to_numpy().tolist() == [["clone_a", "chr8", 120 * MB, 130 * MB, 8]]
     with pytest.raises(ValueError, match=r"\.csv or \.tsv"):
         cc.io.write_labels(dna, tmp_path / "cells.xlsx")
+
+
+def test_a_loss_before_a_doubling_is_a_loss_in_both_tables():
+    one, doubled = genome(base=1), genome()
+    dna = with_haplotypes(True, a=(one, one), b=(doubled, genome((span("17"), 0))))
+    assert events_of(dna) == [["b", "loss", "chr17"], ["b", "doubling", "genome"]]
+    assert [row[2:] for row in neighbour_events(dna) if row[-1] != "doubling"] == [["17", 2, 2, "loss"]]

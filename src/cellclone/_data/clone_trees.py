@@ -1,5 +1,7 @@
 """The tree of labelled cells, and the table of its events from clone to clone."""
 
+import statistics
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -79,17 +81,19 @@ def _share_nearer(values: NDArray[np.float32], state: float, other: float) -> fl
 
 
 def _differences(
-    pair: NDArray[np.float32], cells: list[NDArray[np.float32]], bins: pd.DataFrame
-) -> list[tuple[pd.Series, NDArray[np.intp], float]]:
-    """Return each segment in which two profiles, and most of their `cells`, differ, with its bins and its support."""
+    pair: NDArray[np.float32], cells: list[NDArray[np.float32]], bins: pd.DataFrame, kinds: NDArray[np.str_]
+) -> Iterator[tuple[pd.Series, int, float, str]]:
+    """Yield each segment in which two profiles and most of their `cells` differ, if most of its bins have a kind.
+
+    With it come its first bin, its support and that kind.
+    """
     table, states = shared_segments(pair, bins)
     columns = np.split(placed_order(bins), table["n_bins"].cumsum().to_numpy()[:-1])
-    found = []
     for segment in np.flatnonzero(differs(states)):
         ours, theirs = (_share_nearer(values[:, columns[segment]], *states[:, segment]) for values in cells)
-        if ours - theirs >= _LEAST_SUPPORT:
-            found.append((table.iloc[segment], columns[segment], ours - theirs))
-    return found
+        kind = statistics.mode(kinds[columns[segment]].tolist())
+        if kind and ours - theirs >= _LEAST_SUPPORT:
+            yield table.iloc[segment], columns[segment][0], ours - theirs, kind
 
 
 def _own_events(clones: Clones, tree: CloneTree) -> list[tuple[object, ...]]:
@@ -103,28 +107,21 @@ def _own_events(clones: Clones, tree: CloneTree) -> list[tuple[object, ...]]:
         growth = 2.0 ** (doublings[[names[clone], names[relative]]].to_numpy() - doublings.iloc[ancestor])
         inherited = growth[0] * tree.haplotypes[ancestor][:, segment_of_bin]
         change = np.sign(states[0] - inherited.sum(axis=0))
-        own = change * (change == np.sign(states[0] / growth[0] - states[1] / growth[1]))
+        gain_or_loss = np.where(change > 0, "gain", "loss")
 
-        kinds = []
-        cells = [clones.copies.read(samples[member]) for member in pair]
-        for segment, columns, support in _differences(states, cells, clones.bins):
-            if abs(direction := own[columns].mean()) >= 0.5:
-                kinds.append((segment, columns[0], support, "gain" if direction > 0 else "loss"))
-            elif growth[0] > 1:
-                kinds.append((segment, columns[0], support, "doubling"))
+        is_own = change * (states[0] / growth[0] - states[1] / growth[1]) > 0
+        kinds = np.where(is_own, gain_or_loss, "doubling" if growth[0] > 1 else "")
+        found = list(_differences(states, [clones.copies.read(samples[member]) for member in pair], clones.bins, kinds))
         if clones.alleles is not None and clones.cn_b is not None:
             cn_b = np.where(states[0] == states[1], clones.cn_b[pair], np.nan)
-            cells = [clones.alleles.read(samples[member])[1] for member in pair]
-            for segment, columns, support in _differences(cn_b, cells, clones.bins):
-                if np.mean(cn_b[0, columns] != inherited[1, columns]) < 0.5:
-                    continue
-                if abs(direction := change[columns].mean()) >= 0.5:
-                    # The totals agree only by chance, as after a loss and a doubling.
-                    kinds.append((segment, columns[0], support, "gain" if direction > 0 else "loss"))
-                else:
-                    homozygous = cn_b[0, columns[0]] in (0, states[0, columns[0]])
-                    kinds.append((segment, columns[0], support, "loh" if homozygous else "allelic_shift"))
-        for segment, first_bin, support, kind in kinds:
+            homozygous = (cn_b[0] == 0) | (cn_b[0] == states[0])
+            # Totals can agree by chance, as after a loss and a doubling.
+            cases = [cn_b[0] == inherited[1], change != 0, homozygous]
+            kinds = np.select(cases, ["", gain_or_loss, "loh"], "allelic_shift")
+            found += _differences(
+                cn_b, [clones.alleles.read(samples[member])[1] for member in pair], clones.bins, kinds
+            )
+        for segment, first_bin, support, kind in found:
             rows.append((names[clone], names[relative], *segment, *states[:, first_bin], support, kind))
     return rows
 

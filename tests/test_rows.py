@@ -30,8 +30,6 @@ def test_lazy_data_give_the_result_of_memory_and_are_saved(form, tmp_path):
     atlas.write_zarr(tmp_path / "atlas.zarr")
     lazy = ad.experimental.read_lazy(tmp_path / "atlas.zarr")
     np.testing.assert_array_equal(dense(row_major(lazy.X)[np.array([3, 100])]), counts[[3, 100]])
-    lazy.obs = lazy.obs.to_memory()
-    lazy.var = lazy.var.to_memory()
     for adata in (atlas, lazy):
         cc.tl.dacal(adata, batch_key="batch")
     cc.io.write_results(lazy, tmp_path / "out.h5ad")

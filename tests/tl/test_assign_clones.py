@@ -10,8 +10,6 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cellclone as cc
-from cellclone._models.dosage.mixture import CellTerms
-from cellclone._models.dosage.noise import scatter_discount
 
 plant = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/_planted.py"))["plant"]
 
@@ -167,7 +165,7 @@ def test_filtered_cells_unplaced_genes_and_other_spellings_work():
     ("spoil", "message"),
     [
         (lambda rna: rna.var.pop("start"), "annotate_genes"),
-        (lambda rna: rna.var.__setitem__("chromosome", "NC_000001.11"), r"NC_000001.11.*matches.*\['1'"),
+        (lambda rna: rna.var.__setitem__("chromosome", "contig_7"), r"contig_7.*matches.*\['1'"),
         (lambda rna: rna.uns.__setitem__("genome", "GRCh38"), "build"),
         (lambda rna: rna.obs.__setitem__("scgal", "mine"), "did not write"),
         (lambda rna: setattr(rna, "X", rna.X.toarray() - 0.5), "negative values"),
@@ -230,13 +228,3 @@ def test_sa501_agrees_with_the_model_labelled_clonealign_column(real):
     cc.tl.assign_clones(mdata, "clone_reconstructed", key_added="found")
     cells = mdata["rna"].obs
     assert (cells["found"].astype(str) == cells["clone_clonealign"].astype(str)).mean() > 0.9
-
-
-def test_scatter_along_one_difference_discounts_that_difference_most():
-    rng, n_cells = np.random.default_rng(0), 3000
-    effects = 10 * np.array([[-1.0, 0], [1, 0], [0, 1], [0, -1]])
-    posterior, none = np.eye(4)[np.arange(n_cells) % 4], np.empty((n_cells, 0))
-    values = posterior @ effects + rng.normal(0, [3, 1], (n_cells, 2))
-    cells = CellTerms(np.ones(n_cells), none, np.empty(0), np.empty(0, bool), none)
-    discounted = scatter_discount(cells, values, posterior, effects, 1.0) @ effects
-    np.testing.assert_allclose(discounted, effects / [9, 5], atol=0.1)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from .._models.dosage.fractions import fractions_from
 from .fits import check_replaceable, fit_behind
-from .labels import check_current
+from .labels import check_current, read_labels
+from .migration.assign_clones import likelihoods_of
 from .modalities import modality, obs_labels
 from .ownership import check_free
 
@@ -36,7 +37,21 @@ def assigned_probabilities(adata: AnnData, key: str) -> pd.DataFrame | None:
 
 def cells_of_clones(adata: AnnData, key: str) -> NDArray[np.bool_]:
     """Tell which assigned cells are from the DNA's clones. Normal cells are only if the DNA has a clone of them."""
-    return (adata.obs[f"{key}_p_normal"].to_numpy() <= 0.5) | bool(adata.uns[key]["has_normal_clone"])
+    novel = adata.obs[f"{key}_novel"].isin([True, "True"]).to_numpy(bool) if f"{key}_novel" in adata.obs else False
+    return ((adata.obs[f"{key}_p_normal"].to_numpy() <= 0.5) | bool(adata.uns[key]["has_normal_clone"])) & ~np.array(
+        novel
+    )
+
+
+def given_memberships(rna: AnnData, key: str, names: list[str]) -> NDArray[np.floating]:
+    """Return a column of 0 and 1 for each of the DNA's clones, from the labels in `obs[key]`."""
+    labels = read_labels(rna, None, key, "cc.tl.assign_clones")
+    if len(shared := labels.categories.intersection(names)) < 2:
+        raise ValueError(
+            f"The RNA's labels {list(labels.categories[:10])} have {len(shared)} of the DNA's clones {names[:10]}, and "
+            "two are needed. Give the clones the same names in both."
+        )
+    return (labels.set_categories(names).codes[:, None] == np.arange(len(names))).astype(np.float64)
 
 
 def check_assignable(mdata: MuData, mod: str, key: str, clones: list[str]) -> None:
@@ -44,8 +59,8 @@ def check_assignable(mdata: MuData, mod: str, key: str, clones: list[str]) -> No
     rna = modality(mdata, mod)
     if unsaveable := [name for name in clones if "/" in name or name in ("", ".", "_index")]:
         raise ValueError(f"A clone named {unsaveable[0]!r} cannot be saved as a column. Rename it, without '/'.")
-    columns = [key, f"{key}_clade", f"{key}_p_normal"]
-    check_free(rna, obs=columns, var=[f"{key}_dosage"], obsm=[f"{key}_proba"], uns=[key])
+    columns = [key, f"{key}_clade", f"{key}_p_normal", f"{key}_novel"]
+    check_free(rna, obs=columns, var=[f"{key}_dosage"], obsm=[f"{key}_proba", f"{key}_likelihood"], uns=[key])
     check_free(mdata, obsm=[f"X_{key}_joint"])
     check_replaceable(rna, key, "assign_clones")
     assigned = assignment_entry(rna, key) is not None and f"{key}_proba" in rna.obsm
@@ -76,7 +91,11 @@ def assigned_fractions(
     if table is None:
         return None
     check_current(data, fit_behind(adata, key))
-    likelihoods = table.to_numpy(np.float64) / adata.uns[key]["proportions"]
+    stored = adata.obsm.get(f"{key}_likelihood")
+    if isinstance(stored, pd.DataFrame) and stored.columns.equals(table.columns):
+        likelihoods, limits = stored.to_numpy(np.float64), np.asarray(adata.uns[key]["baseline_cells"])
+    else:
+        likelihoods, limits = likelihoods_of(adata, key), np.full(table.shape[1], np.inf)
     counted = cells_of_clones(adata, key)
-    estimates = np.array([fractions_from(likelihoods[rows[counted[rows]]]) for rows in groups])
+    estimates = np.array([fractions_from(likelihoods[rows[counted[rows]]], limits) for rows in groups])
     return AssignedFractions(obs_labels(adata, key).set_categories(table.columns), estimates[:, 0], estimates[:, 1])

@@ -8,43 +8,28 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._genome.coordinates import genome_order
-from .._genome.profiles import ploidy
-from .._genome.tree import normal_states, sample_sex
+from .._genome.karyotype import autosomes, bin_lengths, is_normal, normal_states, ploidy, sample_sex
+from .._models.dosage.model import DnaClones
 from .clones import Clones, current_clones
 from .copy_numbers import CopyNumbers
 from .gene_bins import bins_of_genes
 
 _LEAST_SPLIT = 0.2
+_LEAST_PLOIDY = 0.1
 
 
 @dataclass(frozen=True)
 class Doses:
-    """The copy numbers of the clones and then of the normal genome, in bins and in genes.
+    """The DNA's `clones`, with what the dosage model reads of them `in_genes`.
 
-    Attributes
-    ----------
-    profiles
-        Classes by bins.
-    bins_of_genes
-        The position of each gene's bin, or -1.
-    genes
-        The positions of the genes that have a copy number in every clone, in genome order.
-    copies
-        The consensus and the mean, by classes, by `genes`. The mean is nearer the truth where calls are split.
+    `profiles` holds the clones and then the normal genome by bins, and `bins_of_genes` each gene's bin or -1.
     """
 
-    dna: CopyNumbers
     clones: Clones
     sex: str
     profiles: NDArray[np.floating]
     bins_of_genes: NDArray[np.intp]
-    genes: NDArray[np.intp]
-    copies: NDArray[np.floating]
-
-    @property
-    def ploidies(self) -> NDArray[np.floating]:
-        """The mean copy number of each class."""
-        return ploidy(self.profiles, self.clones.bins)
+    in_genes: DnaClones
 
 
 def _mean_copies(
@@ -84,4 +69,7 @@ def read_doses(
     genes = genes[genome_order(clones.bins.iloc[found[genes]])]
     consensus = profiles[:, found[genes]]
     estimates = np.stack([consensus, _mean_copies(consensus, copies, clones.labels.codes, found[genes])])
-    return Doses(copies, clones, sex, profiles, found, genes, estimates)
+    lengths, chromosomes = bin_lengths(clones.bins), clones.bins["chromosome"].cat.codes.to_numpy()[found[genes]]
+    normal = is_normal(clones.states, lengths * autosomes(clones.bins))
+    ploidies = np.maximum(ploidy(profiles, lengths * called), _LEAST_PLOIDY)
+    return Doses(clones, sex, profiles, found, DnaClones(genes, chromosomes, estimates, ploidies, normal))

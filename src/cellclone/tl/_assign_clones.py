@@ -2,26 +2,24 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from mudata import MuData
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from .._data import assignment_slots
 from .._data.batches import batch_columns, read_batches
+from .._data.clone_trees import tree_of
 from .._data.dosage_results import check_assignable
 from .._data.doses import read_doses
 from .._data.expression import Expression
 from .._data.fits import fit_entry, user_mask
-from .._data.gene_bins import gene_bin_names
 from .._data.labels import derivation
 from .._data.modalities import modality, select_features
 from .._data.options import check_key, check_number
 from .._data.results import seed_from, store
-from .._genome.tree import build_tree, clades
-from .._models.dosage.embedding import joint_embedding
-from .._models.dosage.model import Assigner, fit, predict
+from .._models.dosage.model import fit, predict
 from .._settings import logger
 
 
@@ -47,6 +45,7 @@ def assign_clones(
     The model learns which genes follow dosage, the clones' proportions among the RNA cells, and the expression
     programmes that are not dosage. It needs RNA cells of at least two kinds (two clones, or a clone and normal cells),
     since it compares cells with each other. If it finds no sign of dosage, it warns and leaves the cells unassigned.
+    Groups of cells with copy numbers that no DNA clone has are flagged as novel, and get at most a clade.
 
     Parameters
     ----------
@@ -76,15 +75,17 @@ def assign_clones(
     The copy if `copy=True`, otherwise `None`. Sets `mdata.obsm[f"X_{key}_joint"]`, an embedding of DNA and RNA cells,
     and on the RNA modality (with `obs` repeated in `mdata.obs["rna:..."]`):
 
-    - `obs[key]`, the clone; missing for doubtful cells, and for normal cells unless a clone has a normal genome;
+    - `obs[key]`, the clone; missing for doubtful and novel cells, and for normal cells unless a clone is normal;
     - `obs[f"{key}_clade"]`, the clone or else the nearest ancestor that is sure, named as in `clone_tree` ("0+2");
     - `obs[f"{key}_p_normal"]`, the probability of a normal genome;
+    - `obs[f"{key}_novel"]`, whether the cell is from a clone that the DNA lacks;
     - `obsm[f"{key}_proba"]`, a data frame with the probability of each clone, given that the cell is from one;
+    - `obsm[f"{key}_likelihood"]`, the same without the prior: each clone's likelihood, relative to the largest;
     - `var[f"{key}_dosage"]`, the probability that a gene follows dosage at half strength or more. It is NaN for genes
       without a bin, and 0 throughout if no dosage was found;
     - `var["dna_bin"]`, the name of each gene's copy-number bin;
     - `uns[key]`, with the `params`, the clones' `proportions`, the `evidence` for dosage as a log likelihood ratio, the
-      `dosage_share` of genes, and the `agreement` between restarts.
+      `dosage_share` of genes, the `inflation` of the noise, and the `agreement` between restarts.
 
     Examples
     --------
@@ -106,36 +107,24 @@ def assign_clones(
     expression = Expression(rna, layer, use_raw)
     mask = select_features(expression.var, mask_var)
     doses = read_doses(dna, clone_key, dna_layer, sex, expression.var, rna.uns.get("genome"), mask)
-    clones, genes, found = doses.clones, doses.genes, doses.bins_of_genes
-    check_assignable(mdata, rna_mod, key, clones.names)
-    batches = read_batches(rna, batch_key)
-    tree = build_tree(clones.states, clones.bins, clones.names, doses.sex)
-    groups = clades(tree, clones.names, doses.copies[0, :-1])
+    check_assignable(mdata, rna_mod, key, doses.clones.names)
+    batches, tree, seed = read_batches(rna, batch_key).codes, tree_of(doses.clones, doses.sex), seed_from(rng)
 
-    seed = seed_from(rng)
-    assigner = fit(expression, batches.codes, genes, doses.copies, doses.ploidies, np.random.default_rng(seed))
-    proba, p_normal, leaning, _, empty = predict(assigner, expression, batches.codes, genes)
-    if assigner.clones is None and (~assigner.flat).sum() > (assigner.screen is not None or not assigner.flat.any()):
+    model = fit(expression, batches, doses.in_genes, seed)
+    found = predict(model, expression, batches)
+    if model.is_blind:
         warnings.warn(
             "Expression shows no sign of the clones' copy numbers, so tumour cells stay unassigned. The RNA cells may "
             "be too few, all of one clone or from another tumour, or the clones may differ in too few genes.",
             stacklevel=2,
         )
 
-    # Without a clone of their own, normal cells are the last class of `profiles`.
-    outside = p_normal * (not assigner.flat.any())
-    eligible = ~empty & (outside <= 0.5)
-    obs = {
-        key: _labels(proba, eligible & (proba.max(axis=1) >= min_probability), clones.names),
-        f"{key}_clade": _clade_labels(proba, eligible, groups, min_probability),
-        f"{key}_p_normal": p_normal,
-    }
-    stage = assigner.clones or assigner.screen
-    follows = np.full(len(found), np.nan)
-    follows[genes] = 0 if stage is None else stage.follows(len(genes))
-    var = {f"{key}_dosage": follows, "dna_bin": gene_bin_names(doses.dna.var, found)}
+    obs = assignment_slots.label_columns(found, doses, tree, key, min_probability)
+    var = assignment_slots.gene_columns(model, doses, key)
     if use_raw:
         var = {name: pd.Series(values, expression.var.index).reindex(rna.var_names) for name, values in var.items()}
+    tables = {f"{key}_proba": found.proba, f"{key}_likelihood": found.likelihoods}
+    obsm = {name: pd.DataFrame(values, rna.obs_names, doses.clones.names) for name, values in tables.items()}
     params = {"clone_key": clone_key, "batch_key": batch_columns(batch_key) or None, "min_probability": min_probability}
     params |= {"sex": doses.sex, "dna_layer": dna_layer, "layer": layer, "use_raw": use_raw, "seed": seed}
     entry = fit_entry(
@@ -143,64 +132,14 @@ def assign_clones(
         params,
         mask=user_mask(expression.var, mask_var),
         derived_from=derivation(mdata, dna_mod, clone_key),
-        **_summary(assigner, proba[eligible]),
+        **assignment_slots.assignment_reports(model, found, doses),
     )
-    dna_blocks = (block for _, block in doses.dna.blocks())
-    classes = np.column_stack([proba * (1 - outside[:, None]), outside])
-    places = joint_embedding(doses.profiles, dna_blocks, clones.labels.codes, classes, leaning)
+    places = dict(zip((dna_mod, rna_mod), assignment_slots.joint_places(found, doses), strict=True))
 
     mdata = mdata.copy() if copy else mdata
-    table = pd.DataFrame(proba, rna.obs_names, clones.names)
-    _align(mdata)
-    store(mdata, rna_mod, obs=obs, var=var, obsm={f"{key}_proba": table}, uns={key: entry})
-    joint = _global_rows(mdata, dict(zip((dna_mod, rna_mod), places, strict=True)))
-    store(mdata, None, obsm={f"X_{key}_joint": joint})
-    logger.info("Assigned %d of %d RNA cells, from %d genes.", obs[key].notna().sum(), rna.n_obs, len(genes))
+    assignment_slots.align_cells(mdata)
+    store(mdata, rna_mod, obs=obs, var=var, obsm=obsm, uns={key: entry})
+    store(mdata, None, obsm={f"X_{key}_joint": assignment_slots.global_rows(mdata, places)})
+    counts = obs[key].notna().sum(), rna.n_obs, obs[f"{key}_novel"].sum()
+    logger.info("Assigned %d of %d RNA cells; %d are from clones that the DNA lacks.", *counts)
     return mdata if copy else None
-
-
-def _labels(proba: NDArray[np.floating], sure: NDArray[np.bool_], names: list[str]) -> pd.Categorical:
-    return pd.Categorical.from_codes(np.where(sure, proba.argmax(axis=1), -1), names)
-
-
-def _clade_labels(
-    proba: NDArray[np.floating], eligible: NDArray[np.bool_], groups: dict[str, NDArray[np.bool_]], least: float
-) -> pd.Categorical:
-    """Name the smallest clade that holds the likeliest clone and has enough probability."""
-    members = np.array(list(groups.values()))
-    # Without any evidence, ten of eleven clones would still hold 90%.
-    enough = proba @ members.T >= np.maximum(least, members.mean(axis=1) + 1e-6)
-    sure = enough & members.T[proba.argmax(axis=1)] | members.all(axis=1)
-    return _labels(sure, eligible, list(groups)).remove_unused_categories()
-
-
-def _summary(assigner: Assigner, proba: NDArray[np.floating]) -> dict[str, Any]:
-    stage = assigner.clones or assigner.screen
-    fit = None if stage is None else stage.model.fit
-    return {
-        "proportions": (proba.sum(axis=0) + 1e-3) / (len(proba) + 1e-3 * proba.shape[1]),
-        "has_normal_clone": assigner.flat.any(),
-        "evidence": 0.0 if fit is None else fit.evidence,
-        "dosage_share": 0.0 if fit is None else fit.responses.share,
-        "agreement": np.nan if fit is None else fit.posterior.mean(axis=0) @ np.diag(fit.confusion),
-    }
-
-
-def _align(mdata: MuData) -> None:
-    """Bring the MuData's own cells up to date, if a modality was filtered or renamed since it was built."""
-    for mod, adata in mdata.mod.items():
-        rows = np.asarray(mdata.obsmap[mod]).ravel()
-        if np.count_nonzero(rows) != adata.n_obs or not mdata.obs_names[rows > 0].equals(
-            adata.obs_names[rows[rows > 0] - 1]
-        ):
-            mdata.update()
-            return
-
-
-def _global_rows(mdata: MuData, places: dict[str, NDArray[np.floating]]) -> NDArray[np.float32]:
-    """Order the modalities' rows as the MuData's cells. A cell in both gets their mean, and one in neither gets 0."""
-    total, count = np.zeros(1), np.zeros(1)
-    for mod, values in places.items():
-        rows = np.asarray(mdata.obsmap[mod]).ravel()
-        total, count = total + np.pad(values, ((1, 0), (0, 0)))[rows], count + (rows > 0)
-    return (total / np.maximum(count, 1)[:, None]).astype(np.float32)

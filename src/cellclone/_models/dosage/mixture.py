@@ -1,7 +1,6 @@
-"""Variational inference for a mixture whose class means are copy numbers times each gene's dosage response.
+"""The mixture of clones, fitted by expectation-maximisation.
 
-In units of noise, cell i of class c shows `root[i] * effects[c]`, plus its programmes, plus noise. The programmes'
-loadings are integrated out, which shrinks the data along each of their features.
+In units of noise, a cell of weight w and class k shows `w * means[k]`, plus its programmes, plus noise.
 """
 
 from dataclasses import dataclass, replace
@@ -9,161 +8,186 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, rel_entr, softmax
+from scipy.special import softmax
 
 from .arrays import Floats
-from .responses import LEVELS
+from .priors import Prior
+from .programmes import Cleaned, markers
+from .scores import Scorer, Scores, orthonormal
 
-_MARKER_VARIANCE = 1.0
-_MOST_STARTS = 24
+# One copy in five, in a window where half of the genes follow dosage.
+LEAST_CHANGE = 0.1
+_USUAL_RESPONSE = 0.6
+_RESPONSE_RANGE = (0.1, 1.25)
+_START_STEPS = 15
 
 
 @dataclass(frozen=True)
-class Prior:
-    """The chance of each class before a cell's dosage is seen, given the features that mark clones or batches."""
+class Mixture:
+    """A state of the fit.
 
-    log_shares: Floats
-    slopes: Floats
-    pseudocounts: Floats
+    Attributes
+    ----------
+    doses, response, changes
+        A class's profile is its relative `doses` in the DNA (0 without DNA) times the genes' mean `response`, plus the
+        piecewise-constant `changes` that the RNA shows. Both are classes by windows.
+    evidence
+        The log likelihood ratio against cells that all have one profile.
+    agreement
+        The share of cells that other starts put in the same class, weighting those by their evidence.
+    """
+
+    scorer: Scorer
+    data: Cleaned
+    doses: Floats
+    response: float
+    changes: Floats
+    prior: Prior
+    posterior: Floats
+    evidence: float = 0.0
+    agreement: float = 1.0
 
     @classmethod
-    def even(cls, n_markers: int, pseudocounts: Floats) -> "Prior":
-        """Give every class the same chance."""
-        n_classes = len(pseudocounts)
-        return cls(np.full(n_classes, -np.log(n_classes)), np.zeros((n_markers, n_classes)), pseudocounts)
+    def start(
+        cls,
+        scorer: Scorer,
+        scores: Scores,
+        doses: Floats,
+        response: float,
+        changes: Floats,
+        posterior: Floats,
+        pseudocounts: Floats,
+    ) -> "Mixture":
+        """Clean the scores for these classes, and start from a guess at the cells' `posterior`."""
+        data = Cleaned.of(scorer, scores, response * doses + changes)
+        n_markers = data.linked.sum() + scores.batches.shape[1]
+        prior = Prior.at(posterior.sum(axis=0) + pseudocounts, n_markers, pseudocounts)
+        return cls(scorer, data, doses, response, changes, prior, posterior.astype(np.float32))
 
-    def log_chances(self, markers: Floats) -> Floats:
-        """Return the log prior of cells."""
-        return log_softmax(self.log_shares + markers @ self.slopes, axis=1)
-
-    def held_out(self, markers: Floats, posterior: Floats) -> Floats:
-        """Return the log prior that each fitted cell would have had if the slopes were fitted without it."""
-        logs = self.log_chances(markers)
-        chances, squares = np.exp(logs), np.square(markers)
-        spread = chances * (1 - chances)
-        leverage = squares @ (1 / (squares.T @ spread + 1 / _MARKER_VARIANCE))
-        return logs - leverage * (posterior - chances) / np.maximum(1 - leverage * spread, 0.5)
-
-    def improved(self, markers: Floats, posterior: Floats) -> "Prior":
-        """Take one step towards the prior that fits the posterior best."""
-        chances = np.exp(self.log_chances(markers))
-        extra = self.pseudocounts.sum() * np.exp(self.log_shares)
-        shares = self.log_shares + np.log((posterior.sum(axis=0) + self.pseudocounts) / (chances.sum(axis=0) + extra))
-        gradient = markers.T @ (posterior - chances) - self.slopes / _MARKER_VARIANCE
-        curvature = 2 * (np.abs(markers) * np.abs(markers).sum(axis=1, keepdims=True)).T @ (chances * (1 - chances))
-        step = np.clip(gradient / (curvature + 1 / _MARKER_VARIANCE), -0.5, 0.5)
-        return replace(self, log_shares=log_softmax(shares), slopes=self.slopes + step)
-
-    def cost(self, markers: Floats, posterior: Floats) -> float:
-        """Return the divergence of the posterior from the prior, with the price of the prior's own parameters."""
-        even = self.pseudocounts / self.pseudocounts.sum()
-        own = self.pseudocounts @ (np.log(even) - self.log_shares) + np.square(self.slopes).sum() / _MARKER_VARIANCE / 2
-        return float(rel_entr(posterior, np.exp(self.log_chances(markers)) + 1e-300).sum() + own)
-
-    def complexity(self, markers: Floats, posterior: Floats) -> float:
-        """Return the further price of having fitted the slopes (Occam's factor), for comparing sets of markers."""
-        chances = np.exp(self.log_chances(markers))
-        information = np.square(markers).T @ np.maximum(chances * (1 - chances) - posterior * (1 - posterior), 0)
-        return float(np.log1p(_MARKER_VARIANCE * information).sum() / 2)
-
-
-@dataclass(frozen=True)
-class CellTerms:
-    """The cells' side of the model: the roots of their precisions, their features, and how far each is removed.
-
-    `marking` tells which features may mark classes, and `markers` holds those and the batches.
-    """
-
-    root: Floats
-    basis: Floats
-    shrinkage: Floats
-    marking: NDArray[np.bool_]
-    markers: Floats
-
-    def removed(self, values: Floats) -> Floats:
-        """Take the programmes out of columns of values."""
-        return values - self.basis @ (self.shrinkage[:, None] * (self.basis.T @ values))
-
-    @cached_property
-    def own_weight(self) -> Floats:
-        """The precision that each cell keeps once the programmes are out."""
-        return self.root**2 * (1 - np.square(self.basis) @ self.shrinkage)
+    def restarted(self, scorer: Scorer, scores: Scores) -> "Mixture":
+        """Start again from the present classes, with other scores."""
+        classes = self.doses, self.response, self.changes
+        again = Mixture.start(scorer, scores, *classes, self.posterior, self.prior.pseudocounts)
+        return replace(again, agreement=self.agreement)
 
     @property
-    def n_free(self) -> float:
-        """The degrees of freedom that the programmes leave."""
-        return float((self.own_weight / self.root**2).sum())
+    def profiles(self) -> Floats:
+        """The classes' expected ratios less 1, up to the baseline."""
+        return self.response * self.doses + self.changes
 
-    def others(self, posterior: Floats) -> Floats:
-        """Return the class mixture that the other cells' programmes predict for each cell, times its weight."""
-        return self.own_weight[:, None] * posterior - self.root[:, None] * self.removed(self.root[:, None] * posterior)
+    @cached_property
+    def means(self) -> Floats:
+        """The classes' expected scores."""
+        return self.scorer.means(self.profiles)
 
-    def moments(self, posterior: Floats) -> Floats:
-        """Return the expected product of the class indicators, once the programmes are out."""
-        return np.diag(self.own_weight @ posterior) - posterior.T @ self.others(posterior)
+    @property
+    def sizes(self) -> Floats:
+        """The expected number of cells in each class."""
+        return (self.data.scores.weights > 0) @ self.posterior
 
-    def log_likelihoods(self, scores: Floats, gram: Floats, posterior: Floats) -> Floats:
-        """Return each cell's log likelihood of each class, with the programmes' loadings fitted to the other cells.
+    @property
+    def loadings(self) -> Floats:
+        """What each factor adds to the scores, once the classes have explained their part."""
+        return self.data.shrinkage[:, None] * (self.data.loadings - self.data.overlaps(self.posterior) @ self.means)
 
-        `scores` are the weighted products of the cleaned data with the effects, and `gram` those among the effects.
+    def refined(self, n_steps: int, learn_response: bool = False) -> "Mixture":
+        """Fit the cells' classes, the prior and the loadings, and perhaps the mean response, to fixed profiles."""
+        data, weights = self.data, self.data.scores.weights[:, None]
+        features = markers(data.scores, data.marker_transform)
+        products, gram = data.values @ self.means.T, self.means @ self.means.T
+        posterior, prior, gain = self.posterior, self.prior, 1.0
+        for _ in range(n_steps):
+            overlaps = data.overlaps(posterior)
+            # Cleaning took out dosage along with the factors, as far as the classes overlap with them.
+            restored = data.shrinkage[:, None] * overlaps @ gram
+            lost = gain**2 * np.vdot(overlaps, restored)
+            fits = gain * products + data.factors @ (gain**2 * restored)
+            log_prior = prior.log_probabilities(features)
+            joint = log_prior + weights * (fits - weights * (gain**2 * np.diag(gram) / 2)) / data.inflation
+            posterior, marginal = _normalised(joint)
+            evidence = marginal - lost / (2 * data.inflation) - prior.cost
+            prior = prior.improved(features, np.exp(log_prior), posterior)
+            if learn_response:
+                gain = self._likeliest_response(products, gram, posterior) / self.response
+        return replace(self, response=gain * self.response, prior=prior, posterior=posterior, evidence=float(evidence))
+
+    def _likeliest_response(self, products: Floats, gram: Floats, posterior: Floats) -> float:
+        weights, overlaps = self.data.scores.weights, self.data.overlaps(posterior)
+        size = weights**2 @ posterior @ np.diag(gram) - np.vdot(
+            overlaps, self.data.shrinkage[:, None] * overlaps @ gram
+        )
+        fit = weights @ np.einsum("ik,ik->i", products, posterior)
+        return float(np.clip(self.response * fit / max(size, 1e-9), *_RESPONSE_RANGE))
+
+    def with_changes(self) -> "Mixture":
+        """Fit each class's changes to the mean of its cells."""
+        data, weights = self.data, self.data.scores.weights
+        overlaps = data.overlaps(self.posterior)
+        sums = (weights[:, None] * self.posterior).T @ data.values
+        sums += overlaps.T @ (data.shrinkage[:, None] * overlaps) @ self.means
+        precisions = weights**2 @ self.posterior
+        departures = sums - precisions[:, None] * self.scorer.means(self.response * self.doses)
+        # One cell that shows no change keeps a class without cells at rest.
+        ratios = departures / (precisions[:, None] + 1) / self.scorer.scales
+        changes = self.scorer.segments(ratios, 1 / (precisions + 1), data.inflation, LEAST_CHANGE)
+        # What most classes share belongs to the baseline.
+        shared = np.quantile(changes, 0.5, axis=0, weights=np.sqrt(precisions) + 1e-6, method="inverted_cdf")
+        return replace(self, changes=changes - shared)
+
+    @property
+    def places(self) -> tuple[Floats, Floats]:
+        """The cleaned cells and the classes' means, on a basis of the differences between the classes."""
+        basis = orthonormal((self.means - self.means.mean(axis=0)).T)
+        return self.data.scores.values @ basis - self.data.factors @ (self.loadings @ basis), self.means @ basis
+
+    def with_doubt(self) -> "Mixture":
+        """Raise the noise to the cells' typical scatter about their class, where that is larger.
+
+        A consensus is not the truth: calls err, and cells have gains and losses of their own.
         """
-        return scores + self.others(posterior) @ gram - self.own_weight[:, None] * np.diag(gram) / 2
+        places, means = self.places
+        weighted = self.data.scores.weights[:, None] * self.posterior
+        shared = places.T @ weighted @ means
+        scatter = places.T @ places - shared - shared.T + means.T * (self.data.scores.weights @ weighted) @ means
+        typical = np.median(np.linalg.eigvalsh(scatter)) / self.sizes.sum() if scatter.size else 0
+        return replace(self, data=replace(self.data, inflation=max(self.data.inflation, float(typical))))
+
+    def of_classes(self, kept: NDArray[np.bool_]) -> "Mixture":
+        """Drop the other classes, whose cells the next step shares out."""
+        prior = self.prior
+        prior = Prior(prior.log_fractions[kept], prior.slopes[:, kept], prior.pseudocounts[kept])
+        posterior = self.posterior[:, kept] + np.float32(1e-9)
+        nearest = np.linalg.norm(self.means[~kept, None] - self.means[kept], axis=2).argmin(axis=1)
+        posterior += self.posterior[:, ~kept] @ np.eye(kept.sum(), dtype=np.float32)[nearest]
+        return replace(self, doses=self.doses[kept], changes=self.changes[kept], prior=prior, posterior=posterior)
 
 
-@dataclass(frozen=True)
-class Solution:
-    """A posterior over classes with its prior, and its bound on the log evidence against having no dosage at all."""
-
-    posterior: Floats
-    prior: Prior
-    evidence: float
-    response: float
-    likelihoods: Floats | float = 0.0
+def _normalised(joint: Floats) -> tuple[Floats, float]:
+    """Return the posterior for these log joint probabilities, and the log marginal likelihood."""
+    top = joint.max(axis=1, keepdims=True)
+    # The floor keeps subnormal numbers, which are slow, out of the products.
+    posterior = np.exp(np.maximum(joint - top, -40))
+    totals = posterior.sum(axis=1, keepdims=True)
+    return posterior / totals, float(np.sum(top + np.log(totals), dtype=np.float64))
 
 
-def _fit_shared_response(cells: CellTerms, scores: Floats, gram: Floats, start: Solution, n_steps: int) -> Solution:
-    """Fit the classes as if all genes had one response; it costs nothing per gene, so it suits many starts."""
-    posterior, prior, response = start.posterior, start.prior, start.response
-    for _ in range(n_steps):
-        likelihoods = cells.log_likelihoods(response * scores, response**2 * gram, posterior)
-        posterior = softmax(likelihoods + prior.held_out(cells.markers, posterior), axis=1)
-        prior = prior.improved(cells.markers, posterior)
-        fit, size = (scores * posterior).sum(), (cells.moments(posterior) * gram).sum()
-        response = float(np.clip(fit / max(size, 1e-9), 0.02, LEVELS[-1]))
-    evidence = response * fit - response**2 * size / 2 - prior.cost(cells.markers, posterior)
-    return Solution(posterior, prior, float(evidence), response, likelihoods)
-
-
-def search(cells: CellTerms, products: Floats, gram: Floats, pseudocounts: Floats) -> list[Solution]:
-    """Fit the mixture from many starts, and return the solutions with the best first.
+def fit_known(scorer: Scorer, scores: Scores, doses: Floats, pseudocounts: Floats, n_starts: int = 16) -> Mixture:
+    """Fit classes with known doses from many starts, and return the best.
 
     A gene's baseline is unknown, so the cloud of cells can be laid on the clones in several ways. Each start puts most
-    cells in another class. `products` are those of the data with the full dosage effects.
+    cells in another class.
     """
-    prior = Prior.even(cells.markers.shape[1], pseudocounts)
-    even = np.exp(prior.log_shares)
-    favoured = np.eye(len(even))[:: -(-len(even) // _MOST_STARTS)]
-    # Features that mark clones are first left in the data; once they are out, cells hardly change class.
-    stages = [(replace(cells, shrinkage=cells.shrinkage * ~cells.marking), 20), (cells, 10)]
-    scores = [cells.root[:, None] * stage.removed(products) for stage, _ in stages]
-    solutions = []
-    for shares in (even, *(0.3 * even + 0.7 * favoured)):
-        solution = Solution(np.tile(shares, (len(products), 1)), replace(prior, log_shares=np.log(shares)), 0.0, 0.6)
-        for (stage, n_steps), cleaned in zip(stages, scores, strict=True):
-            solution = _fit_shared_response(stage, cleaned, gram, solution, n_steps)
-        solutions.append(solution)
-    return sorted(solutions, key=lambda solution: -solution.evidence)
-
-
-def confusion(solutions: list[Solution]) -> Floats:
-    """Return how the best solution's classes are shared out by all solutions, each weighted by its evidence."""
-    # The priors are left out, as they differ between starts even where the data say the same.
-    best = softmax(solutions[0].likelihoods, axis=1)
-    identity, total = np.eye(best.shape[1]), np.zeros((best.shape[1],) * 2)
-    for solution, weight in zip(solutions, softmax([solution.evidence / 2 for solution in solutions]), strict=True):
-        # Only the probability that moved counts, so the doubt within one solution is not counted twice.
-        change = softmax(solution.likelihoods, axis=1) - best
-        lost, gained = np.maximum(-change, 0), np.maximum(change, 0)
-        moved = lost.T @ (gained / (gained.sum(axis=1, keepdims=True) + 1e-12)) / (best.sum(axis=0)[:, None] + 1e-12)
-        total += weight * (moved + identity * (1 - moved.sum(axis=1)))
-    return total
+    n_cells, n_classes = len(scores.values), len(doses)
+    even = np.full(n_classes, 1 / n_classes, np.float32)
+    uniform = np.tile(even, (n_cells, 1))
+    first = Mixture.start(scorer, scores, doses, _USUAL_RESPONSE, np.zeros_like(doses), uniform, pseudocounts)
+    favoured = np.unique(np.linspace(0, n_classes - 1, n_starts).round().astype(np.intp))
+    fits = []
+    for fractions in (even, *(0.3 * even + 0.7 * np.eye(n_classes, dtype=np.float32)[favoured])):
+        prior = Prior.at(fractions, len(first.prior.slopes), pseudocounts)
+        start = replace(first, prior=prior, posterior=np.tile(fractions, (n_cells, 1)))
+        fits.append(start.refined(_START_STEPS, learn_response=True))
+    best = max(fits, key=lambda fit: fit.evidence)
+    same = [np.mean(fit.posterior.argmax(axis=1) == best.posterior.argmax(axis=1)) for fit in fits]
+    agreement = float(softmax([fit.evidence for fit in fits]) @ same)
+    return replace(best, agreement=agreement).refined(_START_STEPS, learn_response=True)

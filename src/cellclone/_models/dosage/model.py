@@ -1,187 +1,214 @@
-"""Tell normal cells from tumour cells, and then the tumour's clones apart.
+"""Assign RNA cells to the clones of DNA cells.
 
-The two questions get a model each, because normal cells are of other types: they would distort the baseline and the
-noise against which the much smaller differences between clones are judged.
+One mixture tells normal cells from tumour cells, and a second tells the tumour's clones apart. Normal cells are of
+other types, so they would distort the baseline and the noise against which the clones' smaller differences are judged.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import log_softmax, logsumexp, softmax
 
 from ..._arrays.sampling import sample_by_group
 from ..cells import Cells
 from .arrays import Floats
-from .stage import DosageModel, fit_dosage
+from .classifier import Classifier, Verdict
+from .fractions import baseline_cells
+from .known import LEAST_COPIES, fit_doses, fit_genes, shows_dosage, with_novel_clones
+from .mixture import Mixture
+from .responses import fit_responses
+from .scores import Sample, ScoredSample, batch_indicators
 
 _SAMPLE_CELLS = 5000
-_MOST_BATCHES = 500
-_MOST_GENES = 8000
-_FEWEST_CELLS = 10
-# Ambient RNA keeps a deleted gene from reading as zero.
-_LEAST_COPIES = 0.1
-_FLAT_SHARE = 0.02
-_LEAST_EVIDENCE, _LEAST_EVIDENCE_PER_CELL = 15.0, 0.02
+MOST_BATCHES = 500
+_NORMAL_PSEUDOCOUNT = 0.2
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A model with the genes and the sampled cells that it was fitted to."""
+class DnaClones:
+    """What the DNA says of the genes. The classes are the clones, and then the normal genome.
 
-    model: DosageModel
+    Attributes
+    ----------
+    genes, chromosomes
+        The genes' columns in genome order, and the numbers of their chromosomes.
+    copies
+        The consensus and the mean of the DNA cells, by classes, by genes.
+    ploidies
+        The mean copy number of each class.
+    normal
+        Which clones have a normal genome.
+    """
+
     genes: NDArray[np.intp]
-    cells: NDArray[np.intp]
+    chromosomes: NDArray[np.integer]
+    copies: Floats
+    ploidies: Floats
+    normal: NDArray[np.bool_]
 
-    def follows(self, n_genes: int) -> Floats:
-        """Return each gene's probability of following dosage; genes that the model left out have the prior's."""
-        result = np.full(n_genes, self.model.fit.responses.share)
-        result[self.genes] = self.model.fit.responses.follows
-        return result
-
-    def predict(
-        self, counts: sparse.csr_array, batches: NDArray[np.integer], cells: NDArray[np.integer]
-    ) -> tuple[Floats, Floats, Floats]:
-        """Apply the model to the cells with these numbers, keeping its own result for those that it was fitted to."""
-        posterior, leaning, features = self.model.predict(counts[:, self.genes], batches)
-        _, here, there = np.intersect1d(cells, self.cells, assume_unique=True, return_indices=True)
-        posterior[here] = self.model.posterior[there]
-        return posterior, leaning, features
+    def relative(self, classes: NDArray[np.intp]) -> Floats:
+        """Return the copies of some classes relative to their ploidy, which is all that expression shows."""
+        return (np.maximum(self.copies[:, classes], LEAST_COPIES) / self.ploidies[classes, None]).astype(np.float32)
 
 
-def _fit_stage(
-    counts: sparse.csr_array,
-    batches: NDArray[np.integer],
-    cells: NDArray[np.intp],
-    n_batches: int,
-    copies: Floats,
-    ploidies: Floats,
-    expected: NDArray[np.bool_],
-    screening: bool,
-    rng: np.random.Generator,
-) -> Stage | None:
-    """Fit the classes with these `copies`, or return `None` if the cells show no sign of their dosage."""
-    detected = np.bincount(counts.indices, minlength=counts.shape[1])
-    genes = np.argsort(-detected, kind="stable")[:_MOST_GENES]
-    genes = np.sort(genes[detected[genes] >= max(3, 0.01 * len(cells))])
-    counts = counts[:, genes]
-    filled = np.flatnonzero(np.diff(counts.indptr))
-    doses = np.maximum(copies[..., genes], _LEAST_COPIES).astype(np.float32)
-    relative = doses / ploidies[:, None].astype(np.float32)
-    if len(filled) < _FEWEST_CELLS or len(genes) < 2 or np.ptp(np.log(doses[0] / doses[0, 0]), axis=1).max() < 1e-3:
-        return None
-    # A larger genome may make a larger transcriptome, or else the genes that ignore dosage keep their output.
-    designs = np.vstack([relative, doses] if ploidies.max() > 1.15 * ploidies.min() else [relative])
-    # Clones that RNA cannot separate are held at equal shares, however many cells there are.
-    pseudocounts = np.where(expected, 2 + 0.002 * len(filled), 0.2)
-    model = fit_dosage(counts[filled], batches[filled], n_batches, designs, pseudocounts, screening, rng)
-    if not model.fit.evidence > _LEAST_EVIDENCE + _LEAST_EVIDENCE_PER_CELL * len(filled):
-        return None
-    return Stage(model, genes, cells[filled])
+class Summary(NamedTuple):
+    """What a fit reports.
+
+    `follows` is each gene's probability of following dosage, and `share` its prior. `baseline_cells` is the number of
+    sure cells that would pin each clone's fraction down as well as the genes' unknown baselines allow.
+    """
+
+    evidence: float
+    inflation: float
+    follows: Floats
+    share: float
+    baseline_cells: Floats
+    agreement: float
+
+
+@dataclass(frozen=True)
+class DosageModel:
+    """The two classifiers; either is `None` if it found no dosage.
+
+    The classes of `screen` are the clones and, unless one of them is normal, the normal genome. Those of `clones` are
+    the tumour's clones, and then any that the DNA lacks.
+    """
+
+    dna: DnaClones
+    n_batches: int
+    screen: Classifier | None
+    clones: Classifier | None
+    summary: Summary
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether there are clones that it cannot tell apart at all."""
+        if np.count_nonzero(~self.dna.normal) > 1:
+            return self.clones is None
+        return self.screen is None and len(self.dna.normal) > 1
 
 
 class Assignment(NamedTuple):
-    """What the models say of cells; `leaning` is how far their data lean to each clone beyond `proba`."""
+    """What the model says of cells.
 
+    `likelihoods` and `proba` are cells by clones, given that a cell is from one, and `leanings` is how far its data
+    lean to each clone beyond `proba`. `empty` marks the cells without counts.
+    """
+
+    likelihoods: Floats
     proba: Floats
     p_normal: Floats
-    leaning: Floats
-    features: Floats
+    p_novel: Floats
+    leanings: Floats
+    programmes: Floats
     empty: NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
-class Assigner:
-    """The two models; either is `None` if it found no dosage.
+def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaClones, seed: int) -> DosageModel:
+    """Fit the model to a sample of the cells."""
+    n_batches, n_clones = int(batches.max()) + 1, len(dna.normal)
+    if n_batches > MOST_BATCHES:
+        raise ValueError(f"There are {n_batches} batches, and the limit is {MOST_BATCHES}. Pool some of them.")
+    rows = sample_by_group(batches, _SAMPLE_CELLS, np.random.default_rng(seed))
+    sample = Sample(cells.read(rows)[:, dna.genes], batch_indicators(batches[rows], n_batches), rows)
+    nothing = Summary(0.0, 1.0, np.zeros(len(dna.genes)), 0.0, np.full(n_clones, np.inf), np.nan)
+    model = DosageModel(dna, n_batches, None, None, nothing)
 
-    `flat` marks the clones with a normal genome. Without one, the screen has a further class for normal cells.
-    """
+    # 1. Scores for windows of genes, cut where the DNA has breakpoints.
+    everyone = np.arange(n_clones + (not dna.normal.any()))
+    profiles = np.concatenate(dna.relative(everyone))
+    scored = ScoredSample.fit(sample, dna.chromosomes, seed, profiles)
+    if scored is None:
+        return model
+    # Clones that RNA cannot separate are held at equal fractions, however many cells there are.
+    pseudocounts = np.append(np.full(n_clones, 2 + 0.002 * len(rows)), _NORMAL_PSEUDOCOUNT)
 
-    flat: NDArray[np.bool_]
-    screen: Stage | None
-    clones: Stage | None
+    # 2. Normal cells against tumour cells.
+    screen, _ = fit_doses(scored, dna.relative(everyone), pseudocounts[everyone])
+    if shows_dosage(screen):
+        model = replace(model, screen=Classifier.of(screen), summary=_summary(screen, scored, everyone, dna))
+        in_tumour = screen.posterior[:, np.append(dna.normal, True)[everyone]].sum(axis=1) <= 0.5
+        if not in_tumour.all():
+            scored = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, profiles)
 
-    @classmethod
-    def fit(
-        cls,
-        counts: sparse.csr_array,
-        batches: NDArray[np.integer],
-        cells: NDArray[np.intp],
-        n_batches: int,
-        copies: Floats,
-        ploidies: Floats,
-        rng: np.random.Generator,
-    ) -> "Assigner":
-        """Fit the sample `cells`.
-
-        `copies` is estimates by classes by genes, with the consensus as the first estimate; the data choose among them.
-        The classes, as in `ploidies`, are the clones and then the normal genome.
-        """
-        relative = np.maximum(copies[0], _LEAST_COPIES) / ploidies[:, None]
-        flat = (np.abs(np.log(relative[:-1] / relative[-1])) > 0.1).mean(axis=1) < _FLAT_SHARE
-        flat &= ploidies[:-1] < 1.5 * ploidies[-1]
-        classes = np.arange(len(flat) + (not flat.any()))
-        screen = _fit_stage(
-            counts, batches, cells, n_batches, copies[:, classes], ploidies[classes], classes < len(flat), True, rng
-        )
-        rows = np.flatnonzero(cls(flat, screen, None).predict(counts, batches, cells).p_normal <= 0.5)
-        tumour, clones = np.flatnonzero(~flat), None
-        if len(tumour) > 1:
-            clones = _fit_stage(
-                counts[rows],
-                batches[rows],
-                cells[rows],
-                n_batches,
-                copies[:, tumour],
-                ploidies[tumour],
-                ~flat[tumour],
-                False,
-                rng,
-            )
-        return cls(flat, screen, clones)
-
-    def predict(self, counts: sparse.csr_array, batches: NDArray[np.integer], cells: NDArray[np.integer]) -> Assignment:
-        """Assign the cells with these numbers."""
-        flat, shape = self.flat, (len(cells), len(self.flat))
-        proba, normal = np.full(shape, 1 / len(flat)), np.full(len(cells), flat.mean())
-        leaning: Floats = np.zeros(shape)
-        features: Floats = np.empty((len(cells), 0))
-        if self.screen is not None:
-            posterior, leaning, features = self.screen.predict(counts, batches, cells)
-            normal = posterior[:, np.flatnonzero(flat) if flat.any() else [-1]].sum(axis=1)
-            proba[:, flat], leaning = posterior[:, : len(flat)][:, flat], leaning[:, : len(flat)]
-        in_tumour = np.maximum(1 - proba[:, flat].sum(axis=1, keepdims=True), 0)
-        if self.clones is None:
-            proba[:, ~flat] = in_tumour / max((~flat).sum(), 1)
-        else:
-            posterior, leaning[:, ~flat], features = self.clones.predict(counts, batches, cells)
-            proba[:, ~flat] = in_tumour * posterior
-        return Assignment(proba, np.minimum(normal, 1), leaning, features, np.diff(counts.indptr) == 0)
+    # 3. The tumour's clones, the genes' responses, and the clones that the DNA lacks.
+    tumour = np.flatnonzero(~dna.normal)
+    if scored is None or not len(tumour):
+        return model
+    mixture, relative = fit_doses(scored, dna.relative(tumour), pseudocounts[tumour])
+    if len(tumour) > 1 and not shows_dosage(mixture):
+        return model
+    mixture = with_novel_clones(fit_genes(mixture, scored, relative) if len(tumour) > 1 else mixture)
+    summary = _summary(mixture, scored, tumour, dna) if len(tumour) > 1 else model.summary
+    return replace(model, clones=Classifier.of(mixture), summary=summary)
 
 
-def fit(
-    cells: Cells[sparse.csr_array],
-    batches: NDArray[np.integer],
-    genes: NDArray[np.intp],
-    copies: Floats,
-    ploidies: Floats,
-    rng: np.random.Generator,
-) -> Assigner:
-    """Fit the model to a sample of the cells, from the `copies` of the `genes`, which are in genome order."""
-    n_batches = int(batches.max()) + 1
-    if n_batches > _MOST_BATCHES:
-        raise ValueError(f"There are {n_batches} batches, and the limit is {_MOST_BATCHES}. Pool some of them.")
-    sample = sample_by_group(batches, _SAMPLE_CELLS, rng)
-    return Assigner.fit(cells.read(sample)[:, genes], batches[sample], sample, n_batches, copies, ploidies, rng)
+def predict(model: DosageModel, cells: Cells[sparse.csr_array], batches: NDArray[np.integer]) -> Assignment:
+    """Assign every cell."""
+    return predict_without(model, cells, batches, [np.zeros(len(model.dna.genes), bool)])[0]
 
 
-def predict(
-    model: Assigner, cells: Cells[sparse.csr_array], batches: NDArray[np.integer], genes: NDArray[np.intp]
+def predict_without(
+    model: DosageModel, cells: Cells[sparse.csr_array], batches: NDArray[np.integer], folds: Sequence[NDArray[np.bool_]]
+) -> list[Assignment]:
+    """Assign every cell once for each fold of the DNA's genes, without reading that fold."""
+    parts: list[list[Assignment]] = [[] for _ in folds]
+    for rows, block in cells.blocks():
+        indicators = batch_indicators(batches[rows], model.n_batches)
+        sample = Sample(block[:, model.dna.genes], indicators, np.arange(rows.start, rows.stop))
+        screened, judged = (_verdicts(classifier, sample, folds) for classifier in (model.screen, model.clones))
+        for part, screen, clones in zip(parts, screened, judged, strict=True):
+            part.append(_combined(model.dna.normal, np.diff(sample.counts.indptr) == 0, screen, clones))
+    return [Assignment(*map(np.concatenate, zip(*part, strict=True))) for part in parts]
+
+
+def _verdicts(
+    classifier: Classifier | None, sample: Sample, folds: Sequence[NDArray[np.bool_]]
+) -> list[Verdict | None]:
+    if classifier is None:
+        return [None] * len(folds)
+    deviations = classifier.scorer.deviations(sample)
+    return [classifier.without(fold).judge(sample, deviations) for fold in folds]
+
+
+def _combined(
+    normal: NDArray[np.bool_], empty: NDArray[np.bool_], screen: Verdict | None, clones: Verdict | None
 ) -> Assignment:
-    """Apply the model to every cell."""
-    parts = [
-        model.predict(block[:, genes], batches[rows], np.arange(rows.start, rows.stop))
-        for rows, block in cells.blocks()
-    ]
-    return Assignment(*map(np.concatenate, zip(*parts, strict=True)))
+    """Share the screen's verdict on the tumour among its clones, as the second mixture sees them."""
+    shape, tumour, n_tumour = (len(empty), len(normal)), np.flatnonzero(~normal), np.count_nonzero(~normal)
+    likelihoods, priors, leanings = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    p_normal, p_novel = np.full(len(empty), normal.mean()), np.zeros(len(empty))
+    programmes: Floats = np.empty((len(empty), 0))
+    if screen is not None:
+        p_normal = screen.posterior[:, np.flatnonzero(normal) if normal.any() else [-1]].sum(axis=1)
+        likelihoods[:], priors[:] = screen.log_likelihoods[:, : len(normal)], screen.log_priors[:, : len(normal)]
+        leanings[:], programmes = screen.leanings[:, : len(normal)], screen.programmes
+    if n_tumour:
+        own_likelihoods, own_priors = np.zeros((2, len(empty), n_tumour))
+        if clones is not None:
+            own_likelihoods, own_priors = clones.log_likelihoods[:, :n_tumour], clones.log_priors[:, :n_tumour]
+            leanings[:, tumour], programmes = clones.leanings[:, :n_tumour], clones.programmes
+            p_novel = (1 - p_normal) * clones.posterior[:, n_tumour:].sum(axis=1)
+        own_priors = log_softmax(own_priors, axis=1)
+        tumour_prior = logsumexp(priors[:, tumour], axis=1, keepdims=True)
+        tumour_likelihood = logsumexp((likelihoods + priors)[:, tumour], axis=1, keepdims=True) - tumour_prior
+        own_marginal = logsumexp(own_likelihoods + own_priors, axis=1, keepdims=True)
+        likelihoods[:, tumour] = tumour_likelihood + own_likelihoods - own_marginal
+        priors[:, tumour] = tumour_prior + own_priors
+    relative = np.exp(likelihoods - likelihoods.max(axis=1, keepdims=True))
+    proba = softmax(likelihoods + priors, axis=1)
+    return Assignment(relative, proba, p_normal.clip(0, 1), p_novel.clip(0, 1), leanings, programmes, empty)
+
+
+def _summary(mixture: Mixture, scored: ScoredSample, classes: NDArray[np.intp], dna: DnaClones) -> Summary:
+    """Report on a mixture whose first classes are these."""
+    responses = fit_responses(mixture, scored.deviations)
+    follows = np.full(len(dna.genes), responses.share)
+    follows[mixture.scorer.genes] = responses.follows
+    limits = np.full(len(dna.normal) + 1, np.inf)
+    limits[classes] = baseline_cells(mixture)[: len(classes)]
+    return Summary(mixture.evidence, mixture.data.inflation, follows, responses.share, limits[:-1], mixture.agreement)

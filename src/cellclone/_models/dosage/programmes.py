@@ -1,7 +1,7 @@
-"""Expression programmes and batch effects: the variation between cells that is not dosage.
+"""Take out of the scores what passes for dosage by chance, and calibrate the noise that is left.
 
-Programmes are found in the directions of gene space that no clone's dosage reaches, so they cannot swallow it. How far
-each can pass for dosage is measured on decoys, the clones' own profiles shifted along the genome.
+Both rest on one device: the clones' differences are shifted along the genome, onto genes that they do not concern.
+Whatever the cells show along those null profiles is not dosage.
 """
 
 from dataclasses import dataclass
@@ -9,118 +9,105 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, stats
-from sklearn.utils.extmath import randomized_svd
 
 from .arrays import Floats
+from .scores import N_COMMON_COVARIATES, Scorer, Scores, orthonormal
 
-_MOST_PROGRAMMES, _MOST_DECOYS = 32, 96
-_FALSE_LINKS = 1e-3
-_STRONG = 2.0
+_N_NULL_PROFILES = 96
+_FALSE_LINK_RATE = 1e-3
+
+
+def null_directions(scorer: Scorer, profiles: Floats) -> tuple[Floats, Floats]:
+    """Return a basis of the profiles' differences, and unit directions outside it that hold them shifted."""
+    differences = profiles - profiles.mean(axis=0)
+    basis = orthonormal(scorer.means(differences).T)
+    by_gene = scorer.windows.spread(differences.astype(np.float32))
+    shifts = np.linspace(0, by_gene.shape[1], _N_NULL_PROFILES + 2)[1:-1].astype(np.intp)
+    rolled = np.array([np.roll(by_gene[number % len(by_gene)], shift) for number, shift in enumerate(shifts)])
+    shifted = scorer.means(scorer.windows.means(rolled, scorer.gene_precisions)).T
+    shifted -= basis @ (basis.T @ shifted)
+    lengths = np.linalg.norm(shifted, axis=0)
+    return basis, shifted[:, lengths > 1e-3] / lengths[lengths > 1e-3]
+
+
+def null_variances(rows: Floats, null: Floats) -> Floats:
+    """Return the variance of each row along the null directions, or 1 if there are none."""
+    return np.square(rows @ null).mean(axis=1) if null.size else np.ones(len(rows), np.float32)
+
+
+def _orthonormaliser(covariates: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """Return the matrix that makes the covariates orthonormal in their order, and which of them are not redundant."""
+    gram = covariates.T.astype(np.float64) @ covariates
+    ridge = np.diag(1e-9 * np.diag(gram) + 1e-12)
+    kept = np.flatnonzero(np.diag(linalg.cholesky(gram + ridge)) ** 2 > 1e-5 * np.diag(gram) + 1e-9)
+    transform = np.zeros((len(gram), len(kept)), np.float32)
+    transform[kept] = linalg.inv(linalg.cholesky(gram[np.ix_(kept, kept)]))
+    return transform, kept
 
 
 @dataclass(frozen=True)
-class Programmes:
-    """Features of cells, which are orthonormal once each cell is weighted by its precision.
+class Cleaned:
+    """Scores without their programmes, as if the cells all had one profile.
 
     Attributes
     ----------
-    from_covariates, from_genes
-        The features are `covariates @ from_covariates + deviations @ from_genes`.
-    variances
-        The variance, in units of noise, that each feature adds to a dosage score.
-    strong, linked
-        Whether a feature is strong enough to mark clones, and whether its genes also follow dosage beyond chance.
-    decoys
-        Orthonormal directions of standardised gene space that look like dosage but are not.
+    transform, factors, loadings
+        The covariates times `transform` are the orthonormal `factors`, whose products with the scores are `loadings`.
+    shrinkage
+        The share of each factor's loadings that is taken out.
+    linked
+        Which programmes follow the profiles beyond chance. They stay in the scores, and inform the prior.
+    inflation
+        The variance of the noise along null profiles; independent genes would give 1.
+    n_baselines
+        The effective number of batches that have a baseline of their own.
     """
 
-    from_covariates: Floats
-    from_genes: Floats
-    variances: Floats
-    strong: NDArray[np.bool_]
+    scores: Scores
+    transform: Floats
+    factors: Floats
+    loadings: Floats
+    shrinkage: Floats
     linked: NDArray[np.bool_]
-    decoys: Floats
+    values: Floats
+    inflation: float
+    n_baselines: float
 
-    def features(self, deviations: Floats, covariates: Floats) -> Floats:
-        """Return the features of any cells."""
-        return covariates @ self.from_covariates + deviations @ self.from_genes
+    @classmethod
+    def of(cls, scorer: Scorer, scores: Scores, profiles: Floats) -> "Cleaned":
+        """Clean scores for telling these profiles apart."""
+        transform, kept = _orthonormaliser(scores.covariates)
+        factors = scores.covariates @ transform
+        loadings = factors.T @ scores.values
+        basis, null = null_directions(scorer, profiles)
+        n_free = max(np.count_nonzero(scores.weights) - len(kept), 1)
+        variances = null_variances(loadings, null)
+        total = null_variances(scores.values, null).sum()
+        noise = max((total - variances.sum()) / n_free, 1)
+        variances = np.maximum(variances, noise)
+
+        limit = stats.chi2.isf(_FALSE_LINK_RATE / len(kept), max(basis.shape[1], 1))
+        is_programme = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
+        linked = is_programme & (np.square(loadings @ basis).sum(axis=1) > limit * variances)
+        shrinkage = np.where(linked, 0, 1 - noise / variances).astype(np.float32)
+        # Nothing is known of a gene's baseline.
+        shrinkage[0] = 1
+        values = scores.values - factors @ (shrinkage[:, None] * loadings)
+        inflation = noise + (variances - noise)[linked].sum() / n_free
+        n_baselines = 1 + float(shrinkage[~is_programme & (kept >= N_COMMON_COVARIATES)].sum())
+        return cls(scores, transform, factors, loadings, shrinkage, linked, values, float(inflation), n_baselines)
+
+    @property
+    def marker_transform(self) -> Floats:
+        """The matrix that turns unweighted covariates into the linked programmes, at unit variance."""
+        return self.transform[:, self.linked] * np.linalg.norm(self.scores.weights)
+
+    def overlaps(self, posterior: Floats) -> Floats:
+        """Return the factors' products with the classes."""
+        return self.factors.T @ (self.scores.weights[:, None] * posterior)
 
 
-def orthonormal(columns: Floats) -> Floats:
-    """Return an orthonormal basis of the columns' span."""
-    return linalg.orth(columns, rcond=1e-3).astype(np.float32) if columns.size else columns
-
-
-def _decoys(effects: Floats, scale: Floats, avoided: Floats, rng: np.random.Generator) -> Floats:
-    n_genes = effects.shape[1]
-    count = min(_MOST_DECOYS, (n_genes - avoided.shape[1]) // 4)
-    pairs = np.array([rng.choice(len(effects), 2, replace=False) for _ in range(count)], np.intp).reshape(count, 2)
-    shifted = np.empty((n_genes, count), np.float32)
-    for column, (first, second) in enumerate(pairs):
-        shifted[:, column] = np.roll(effects[first] - effects[second], rng.integers(n_genes)) * scale
-    shifted -= avoided @ (avoided.T @ shifted)
-    norms = np.linalg.norm(shifted, axis=0)
-    return shifted[:, norms > 1e-3] / norms[norms > 1e-3]
-
-
-def _true_variances(eigenvalues: Floats, ratio: float) -> Floats:
-    """Undo the overfit of principal components: the variance that each adds in genes that it was not fitted to."""
-    excess = np.maximum(eigenvalues - 1 - ratio, 2 * np.sqrt(ratio))
-    spike = (excess + np.sqrt(np.maximum(excess**2 - 4 * ratio, 0))) / 2
-    return (spike**2 - ratio) / (spike + ratio)
-
-
-def find_programmes(
-    standard: Floats,
-    covariates: Floats,
-    scale: Floats,
-    effects: Floats,
-    learnt: Floats,
-    rng: np.random.Generator,
-) -> Programmes:
-    """Find the features of cells from `standard`, their deviations scaled to unit noise, with genes in genome order.
-
-    `covariates` are scaled as the cells are, and begin with the intercept. `scale` is each gene's inverse standard
-    deviation. `effects` are the classes' full dosage effects, and `learnt` any further ones to keep clear of.
-    """
-    n_cells, n_genes = standard.shape
-    dosage = orthonormal(((effects - effects.mean(axis=0)) * scale).T)
-    flat = scale[:, None] / np.linalg.norm(scale)
-    dosage = orthonormal(dosage - flat @ (flat.T @ dosage))
-    avoided = orthonormal(np.hstack([flat, dosage, orthonormal(((learnt - learnt[:1]) * scale).T)]))
-    decoys = _decoys(effects, scale, avoided, rng)
-
-    # Centring first makes the intercept the first feature.
-    centring = np.eye(covariates.shape[1], dtype=np.float32)
-    centring[0, 1:] = -covariates[:, 0] @ covariates[:, 1:] / (covariates[:, 0] @ covariates[:, 0])
-    _, lengths, axes = np.linalg.svd(covariates @ centring[:, 1:], full_matrices=False)
-    kept = lengths > 1e-3 * np.linalg.norm(covariates[:, 0])
-    to_known = np.hstack(
-        [centring[:, :1] / np.linalg.norm(covariates[:, 0]), centring[:, 1:] @ axes[kept].T / lengths[kept]]
-    )
-    known = covariates @ to_known
-    known_loadings = known.T @ standard
-
-    rest = standard - (standard @ avoided) @ avoided.T
-    rest -= known @ (known.T @ rest)
-    count = min(_MOST_PROGRAMMES, n_cells // 8, (n_genes - avoided.shape[1]) // 8)
-    if count:
-        _, singular, axes = randomized_svd(rest, count, n_iter=4, random_state=int(rng.integers(2**31)))
-    else:
-        singular, axes = np.empty(0, np.float32), np.empty((0, n_genes), np.float32)
-    eigenvalues = singular**2 / n_genes
-    gains = _true_variances(eigenvalues, n_cells / n_genes)
-    real = gains > 0.02
-    to_found = axes[real].T / singular[real]
-    from_covariates = np.hstack([to_known, -to_known @ (known_loadings @ to_found)])
-    from_genes = np.hstack([np.zeros((n_genes, known.shape[1]), np.float32), to_found])
-
-    loadings = (covariates @ from_covariates + standard @ from_genes).T @ standard
-    spread = np.square(loadings @ decoys).mean(axis=1) if decoys.size else np.square(loadings).mean(axis=1)
-    spread *= np.append(np.ones(known.shape[1]), (1 + gains[real]) / eigenvalues[real])
-    variances = np.maximum(spread - 1, 0)
-    variances[0] = np.inf
-    agreement = np.square(loadings @ dosage).sum(axis=1) / (1 + variances)
-    linked = agreement > stats.chi2.isf(_FALSE_LINKS / len(variances), max(dosage.shape[1], 1))
-    strong = (variances > _STRONG) & np.isfinite(variances)
-    return Programmes(from_covariates, from_genes * scale[:, None], variances, strong, linked & strong, decoys)
+def markers(scores: Scores, transform: Floats) -> Floats:
+    """Return what a cell's prior may depend on: its linked programmes and its batch."""
+    programmes = scores.covariates @ transform / np.maximum(scores.weights, 1e-12)[:, None]
+    return np.hstack([programmes, scores.batches])

@@ -1,23 +1,34 @@
 """Expression as a ratio to each gene's mean, on which gene dosage acts in proportion."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ..._arrays.normalise import scale_rows
 from .arrays import Floats
 
 # Counts beyond a few times their expectation are bursts, which say little about dosage.
 _SOFT_CAP = 3.0
-_LEAST_VARIANCE = 1e-3
+_LEAST_GENE_VARIANCE = 1e-3
+_LEAST_CELL_VARIANCE = 0.1
 
 
-def capped_ratios(counts: sparse.csr_array, sizes: Floats, shares: Floats, unit: float) -> Floats:
-    """Return the dense ratios of counts to their expectation; `unit` is the count of about one molecule."""
+def _with_values(like: sparse.csr_array, values: Floats) -> sparse.csr_array:
+    return sparse.csr_array((values.astype(np.float32, copy=False), like.indices, like.indptr), shape=like.shape)
+
+
+def capped_ratios(counts: sparse.csr_array, sizes: Floats, shares: Floats, unit: float) -> sparse.csr_array:
+    """Return the ratios of counts to their expectation; `unit` is the count of about one molecule."""
     expected = np.repeat(sizes, np.diff(counts.indptr)) * shares[counts.indices]
     cap = _SOFT_CAP * (expected + unit)
-    values = (cap * np.log1p(counts.data / cap) / expected).astype(np.float32, copy=False)
-    return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape).toarray()
+    return _with_values(counts, cap * np.log1p(counts.data / cap) / expected)
+
+
+def molecule_count(counts: sparse.csr_array) -> float:
+    """Return the count of about one molecule, which is 1 for UMIs and more for reads or TPM."""
+    return float(np.quantile(counts.data[:: 1 + counts.nnz // 100_000], 0.1))
 
 
 def damped_weights(totals: Floats) -> Floats:
@@ -30,52 +41,45 @@ def _sizes(counts: sparse.csr_array, shares: Floats) -> Floats:
     return (counts @ weights / (shares @ weights)).astype(np.float32)
 
 
+class Deviations(NamedTuple):
+    """The cells' ratios less 1, in units of each gene's noise.
+
+    `weights` holds each cell's inverse standard deviation, which is 0 for a cell without counts.
+    """
+
+    values: Floats
+    weights: Floats
+    sizes: Floats
+
+
 @dataclass(frozen=True)
 class Baseline:
-    """What turns a cell's counts into ratios: the genes' shares of a cell, and their mean capped ratios."""
+    """The genes' `shares` of a cell, their `means` of capped ratios, and their inverse standard deviations."""
 
     shares: Floats
     unit: float
     means: Floats
-    weights: Floats
+    scales: Floats
 
     @classmethod
     def fit(cls, counts: sparse.csr_array) -> "Baseline":
-        """Learn the baseline from cells that all have counts, and genes that all occur."""
+        """Learn the baseline from genes that all occur."""
         shares = (counts.sum(axis=0) / counts.sum()).astype(np.float32)
-        unit = float(np.quantile(counts.data, 0.1))
-        sizes = _sizes(counts, shares)
+        unit, sizes = molecule_count(counts), _sizes(counts, shares)
         ratios = capped_ratios(counts, sizes, shares, unit)
-        trust = np.minimum(sizes / np.median(sizes), 1)
+        trust = np.minimum(sizes / np.median(sizes[sizes > 0]), 1)
         trust /= trust.sum()
         means = trust @ ratios
-        ratios /= means
-        ratios -= 1
-        weights = 1 / (trust @ np.square(ratios, out=ratios) + _LEAST_VARIANCE)
-        return cls(shares, unit, means, weights / weights.sum())
+        variances = trust @ _with_values(ratios, ratios.data**2) / means**2 - 1
+        return cls(shares, unit, means, 1 / np.sqrt(np.maximum(variances, 0) + _LEAST_GENE_VARIANCE))
 
-    def deviations(self, counts: sparse.csr_array) -> tuple[Floats, Floats]:
-        """Return each ratio less 1, with each cell's weighted mean at 0, and the cells' sizes."""
-        sizes = _sizes(counts, self.shares)
+    def deviations(self, counts: sparse.csr_array) -> Deviations:
+        """Standardise any cells. Each cell's ratios are scaled to a weighted mean of 1."""
+        sizes, precisions = _sizes(counts, self.shares), self.scales**2 / (self.scales @ self.scales)
         ratios = capped_ratios(counts, sizes, self.shares, self.unit)
-        ratios /= self.means
-        ratios /= np.where(sizes > 0, ratios @ self.weights, 1)[:, None]
-        ratios -= (sizes > 0)[:, None]
-        return ratios, sizes
-
-
-def gene_precisions(residuals: Floats, cell_precisions: Floats) -> Floats:
-    """Return the inverse variance of each gene's residuals."""
-    variances = np.einsum("ig,ig,i->g", residuals, residuals, cell_precisions) / len(residuals)
-    return 1 / (variances + _LEAST_VARIANCE)
-
-
-def cell_precisions(residuals: Floats, precisions: Floats) -> Floats:
-    """Return each cell's inverse variance, relative to the genes', weighting genes as the dosage score does."""
-    variances = np.einsum("ig,ig,g->i", residuals, residuals, precisions**2) / precisions.sum()
-    return 1 / np.maximum(variances, 0.1)
-
-
-def dosage_effects(copies: Floats, proportions: Floats) -> Floats:
-    """Return the deviations that each class would show in a gene that follows its copy numbers in full."""
-    return np.minimum(copies / (proportions @ copies), 4).astype(np.float32) - 1
+        ratios.data *= (self.scales / self.means)[ratios.indices]
+        levels = ratios @ (precisions / self.scales)
+        values = scale_rows(ratios, 1 / np.where(sizes > 0, levels, 1)).toarray()
+        values -= self.scales
+        variances = np.einsum("ig,ig,g->i", values, values, precisions)
+        return Deviations(values, (sizes > 0) / np.sqrt(np.maximum(variances, _LEAST_CELL_VARIANCE)), sizes)

@@ -1,89 +1,70 @@
 """How far each gene follows its copy number."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Floats
-from .ratios import dosage_effects
+from .mixture import Mixture
+from .ratios import Deviations
+from .scores import CELL_FOLDS
 
 LEVELS = np.array([0, 0.25, 0.5, 0.75, 1, 1.25], np.float32)
-_PRIOR_STEPS = 10
+_PRIOR_STEPS = 50
+_PRIOR_GENES = 2.0
+_LEAST_RESPONSE = 0.02
 
 
-@dataclass(frozen=True)
-class Responses:
-    """The genes' side of the model, in units of noise.
+class Responses(NamedTuple):
+    """The `relative` responses for `Scorer`, each gene's probability of half strength or more, and its prior."""
 
-    Attributes
-    ----------
-    weights
-        The learnt prior over designs and `LEVELS`, which all genes share.
-    dilution
-        The factor by which each class's larger or smaller total scales all of its genes.
-    effects
-        The expected deviation of each class in each gene.
-    doubt
-        The posterior covariance of the classes' effects, summed over genes.
-    follows
-        The probability that each gene's response is at least half of full dosage.
-    evidence
-        The log likelihood ratio against no dosage, given the cells' classes.
-    """
-
-    weights: Floats
-    dilution: Floats
-    effects: Floats
-    doubt: Floats
+    relative: Floats
     follows: Floats
-    evidence: float = 0.0
-
-    @classmethod
-    def unknown(cls, n_designs: int, n_classes: int, n_genes: int) -> "Responses":
-        """Start with every level as likely as any other."""
-        weights = np.full((n_designs, len(LEVELS)), 1 / (n_designs * len(LEVELS)))
-        effects, doubt = np.zeros((n_classes, n_genes), np.float32), np.zeros((n_classes, n_classes))
-        return cls(weights, np.ones(n_classes, np.float32), effects, doubt, np.zeros(n_genes))
-
-    @property
-    def share(self) -> float:
-        """The prior probability that a gene follows dosage."""
-        return float(self.weights[:, LEVELS >= 0.5].sum())
-
-    def improved(
-        self, designs: Floats, proportions: Floats, sums: Floats, moments: Floats, scale: Floats, heat: float
-    ) -> "Responses":
-        """Infer the responses from each class's `sums` of cleaned data and the `moments` of the class indicators.
-
-        `scale` is each gene's inverse standard deviation, and `heat` the factor by which noise exceeds its model.
-        """
-        full = np.stack([dosage_effects(design, proportions) for design in designs]) * scale * self.dilution[:, None]
-        offset = np.outer(self.dilution - 1, scale)
-        fit, size = (full * (sums - moments @ offset)).sum(axis=1).T, (full * (moments @ full)).sum(axis=1).T
-        posterior, weights, evidence = _posterior(fit / heat, size / heat, self.weights)
-        evidence += (offset * (sums - moments @ offset / 2)).sum() / heat
-
-        own = np.einsum("gd,dkg->kg", posterior @ LEVELS, full)
-        second = np.einsum("dkg,dlg->kl", full * (posterior @ LEVELS**2).T[:, None], full, optimize=True)
-        dilution = 1 / (1 + own @ scale / (scale @ scale) / self.dilution)
-        follows = posterior[..., LEVELS >= 0.5].sum(axis=(1, 2))
-        return Responses(weights, dilution, centred(own, scale), second - own @ own.T, follows, float(evidence))
+    share: float
 
 
-def centred(effects: Floats, scale: Floats) -> Floats:
-    """Remove from effects what scales all genes alike, since cells are normalised for depth."""
-    return effects - np.outer(effects @ scale / (scale @ scale), scale)
+def _likelihoods(fits: Floats, sizes: Floats) -> Floats:
+    logs = fits[..., None] * LEVELS - sizes[..., None] * LEVELS**2 / 2
+    return np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -40))
 
 
-def _posterior(fit: Floats, size: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
-    """Return the posterior (genes by designs by levels), the prior that fits it better, and the log evidence."""
-    log_likelihoods = fit[..., None] * LEVELS - size[..., None] * LEVELS**2 / 2
-    top = log_likelihoods.max(axis=(1, 2), keepdims=True)
-    likelihoods = np.exp(log_likelihoods - top).reshape(len(fit), -1).astype(np.float64) + 1e-30
-    telling, prior = likelihoods[size.max(axis=1) > 0.1], weights.ravel()
+def _level_prior(likelihoods: Floats) -> Floats:
+    """Return the likeliest distribution of the genes over the levels (Kiefer and Wolfowitz 1956)."""
+    prior = np.full(len(LEVELS), 1 / len(LEVELS), np.float32)
     for _ in range(_PRIOR_STEPS):
-        counts = prior * (telling.T @ (1 / (telling @ prior))) + 0.1
+        counts = prior * (likelihoods.T @ (1 / (likelihoods @ prior))) + _PRIOR_GENES
         prior = counts / counts.sum()
-    totals = likelihoods @ prior
-    posterior = (likelihoods * prior / totals[:, None]).reshape(log_likelihoods.shape).astype(np.float32)
-    return posterior, prior.reshape(weights.shape), float(np.log(totals).sum() + top.sum())
+    return prior
+
+
+def fit_responses(mixture: Mixture, deviations: Deviations) -> Responses:
+    """Regress each gene on the dose that each cell's other genes lead one to expect."""
+    scorer, data, posterior = mixture.scorer, mixture.data, mixture.posterior
+    weights, gene_scales = deviations.weights[:, None], scorer.baseline.scales
+    nuisance = data.factors[:, ~data.linked]
+    memberships = weights * posterior
+    memberships -= nuisance @ (nuisance.T @ memberships)
+    doses = mixture.means / scorer.scales / np.float32(mixture.response)
+    gene_doses = scorer.windows.spread(doses) * gene_scales
+
+    def squared(moments: Floats) -> Floats:
+        return scorer.windows.spread(np.sum(doses * (moments @ doses), axis=0)) * gene_scales**2
+
+    fits, sizes = np.empty((2, CELL_FOLDS, len(gene_scales)), np.float32)
+    for fold in range(CELL_FOLDS):
+        rows = slice(fold, None, CELL_FOLDS)
+        sums = (weights * memberships)[rows].T @ deviations.values[rows]
+        # The gene itself swayed doubtful cells, by its present response times their doubt.
+        weighted = weights[rows] ** 2 * posterior[rows]
+        doubt = np.diag(weighted.sum(axis=0)) - weighted.T @ posterior[rows]
+        swayed = mixture.response * scorer.responses[fold] * squared(doubt) / data.inflation
+        fits[fold] = np.sum(gene_doses * sums, axis=0) - swayed
+        sizes[fold] = squared(memberships[rows].T @ memberships[rows])
+
+    all_fits, all_sizes = fits.sum(axis=0), sizes.sum(axis=0)
+    likelihoods = _likelihoods(all_fits, all_sizes)
+    prior = _level_prior(likelihoods[all_sizes > 1])
+    others = _likelihoods(all_fits - fits, all_sizes - sizes)
+    relative = np.maximum(others @ (prior * LEVELS) / (others @ prior), _LEAST_RESPONSE) / (prior @ LEVELS)
+    strong = prior * (LEVELS >= 0.5)
+    return Responses(relative, likelihoods @ strong / (likelihoods @ prior), float(strong.sum()))

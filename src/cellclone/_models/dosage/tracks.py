@@ -10,10 +10,11 @@ from ..._arrays.labels import indicator
 from ..._arrays.normalise import scale_rows
 from ..cells import Cells
 from .arrays import Floats
+from .known import LEAST_COPIES
+from .segments import window_starts
 
 _LEAST_COUNTS = 20
 _FITTING_STEPS = 5
-_LEAST_COPIES = 0.1
 
 
 class Tracks(NamedTuple):
@@ -23,17 +24,6 @@ class Tracks(NamedTuple):
     first: NDArray[np.intp]
     seen: Floats
     expected: Floats
-
-
-def window_starts(chromosomes: NDArray[np.integer], size: int) -> NDArray[np.intp]:
-    """Return the first gene of each window, cutting each chromosome into equal windows of about `size` genes."""
-    _, first, lengths = np.unique(chromosomes, return_index=True, return_counts=True)
-    return np.concatenate(
-        [
-            np.linspace(start, start + length, max(1, round(length / size)), endpoint=False).astype(np.intp)
-            for start, length in zip(first, lengths, strict=True)
-        ]
-    )
 
 
 def _mean_shares(cells: Cells[sparse.csr_array], codes: NDArray[np.integer], n_clones: int) -> tuple[Floats, Floats]:
@@ -85,7 +75,7 @@ def dosage_tracks(
     genes, sizes = genes[usable], np.bincount(codes[codes >= 0])
     shares = shares[:, genes] / np.maximum(shares[:, genes].sum(axis=1, keepdims=True), 1e-12)
     overall = np.average(shares, axis=0, weights=sizes)
-    predicted = _predicted_shares(np.maximum(copies[:, usable], _LEAST_COPIES), overall, sizes)
+    predicted = _predicted_shares(np.maximum(copies[:, usable], LEAST_COPIES), overall, sizes)
     # Weak genes count for less, but no strong gene rules its window.
     weights = np.minimum(totals[genes], np.quantile(totals[genes], 0.75))
     first = window_starts(chromosomes[usable], window)

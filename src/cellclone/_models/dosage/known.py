@@ -1,0 +1,96 @@
+"""Fit the clones of the DNA to RNA cells, and find the RNA's clones that are none of them."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats
+from .mixture import Mixture, fit_known
+from .responses import fit_responses
+from .scores import ScoredSample, Scorer
+from .search import LEAST_SEPARATION, fewest_cells, find_clones
+
+# Ambient RNA keeps a deleted gene from reading as zero.
+LEAST_COPIES = 0.1
+_LARGEST_RATIO = 4.0
+_LEAST_EVIDENCE = 15.0
+_LEAST_EVIDENCE_PER_CELL = 0.02
+_RESPONSE_ROUNDS = 2
+_STEPS = 12
+
+
+def window_doses(scorer: Scorer, relative: Floats, sizes: Floats) -> Floats:
+    """Return each class's dose in each window, as a ratio less 1 to the mean of classes of these `sizes`."""
+    relative = relative[:, scorer.genes]
+    ratios = np.minimum(relative / np.average(relative, axis=0, weights=sizes + 1), _LARGEST_RATIO)
+    return scorer.windows.means(ratios - 1, scorer.gene_precisions).astype(np.float32)
+
+
+def fit_doses(cells: ScoredSample, estimates: Floats, pseudocounts: Floats) -> tuple[Mixture, Floats]:
+    """Fit the classes with every gene following dosage alike, and return the best estimate of their copies too."""
+    scorer, scores = cells.scorer, cells.scores()
+    first = fit_known(scorer, scores, window_doses(scorer, estimates[0], 0 * pseudocounts), pseudocounts)
+    fits = [
+        replace(first, doses=window_doses(scorer, relative, first.sizes))
+        .restarted(scorer, scores)
+        .refined(_STEPS, True)
+        for relative in estimates
+    ]
+    best = int(np.argmax([fit.evidence for fit in fits]))
+    return replace(fits[best], agreement=first.agreement), estimates[best]
+
+
+def shows_dosage(mixture: Mixture) -> bool:
+    """Tell whether the evidence is beyond what slight faults of the model add up to."""
+    return mixture.evidence > _LEAST_EVIDENCE + _LEAST_EVIDENCE_PER_CELL * len(mixture.posterior)
+
+
+def with_responses(mixture: Mixture, cells: ScoredSample) -> Mixture:
+    """Weight each gene by its response to dosage, and fit the cells again."""
+    scorer = replace(mixture.scorer, responses=fit_responses(mixture, cells.deviations).relative)
+    return mixture.restarted(scorer, cells.scores(scorer))
+
+
+def fit_genes(mixture: Mixture, cells: ScoredSample, relative: Floats) -> Mixture:
+    """Fit the genes' responses and the cells' classes in turn."""
+    for _ in range(_RESPONSE_ROUNDS):
+        mixture = replace(mixture, doses=window_doses(mixture.scorer, relative, mixture.sizes))
+        mixture = with_responses(mixture, cells).refined(_STEPS, learn_response=True)
+    return mixture
+
+
+def _namesakes(found: Mixture, clones: Floats) -> NDArray[np.intp]:
+    """Return the class that each DNA clone, with these means, lends its name to, or -1.
+
+    That is the nearest of the classes to which it is nearest, unless the class is further off than another clone.
+    """
+    occupied = np.flatnonzero(found.sizes >= fewest_cells(len(found.posterior)))
+    distances = np.linalg.norm(found.means[occupied, None] - clones, axis=2)
+    between = np.linalg.norm(clones[:, None] - clones, axis=2) + np.diag(np.full(len(clones), np.inf))
+    limits = np.maximum(between.min(axis=1), LEAST_SEPARATION * np.sqrt(found.data.inflation))
+    distances[(distances > distances.min(axis=1, keepdims=True) + 1e-4) | (distances > limits)] = np.inf
+    namesakes = np.full(len(clones), -1)
+    for place, clone in zip(*np.unravel_index(np.argsort(distances, axis=None), distances.shape), strict=True):
+        if np.isfinite(distances[place, clone]) and namesakes[clone] < 0 and occupied[place] not in namesakes:
+            namesakes[clone] = occupied[place]
+    return namesakes
+
+
+def with_novel_clones(mixture: Mixture) -> Mixture:
+    """Let the RNA correct the clones' profiles, and add a class after them for each clone that the DNA lacks."""
+    n_known = len(mixture.doses)
+    found = find_clones(mixture, n_known)
+    namesakes = _namesakes(found, mixture.means)
+    occupied = found.sizes >= fewest_cells(len(found.posterior))
+    novel = np.setdiff1d(np.flatnonzero(occupied), namesakes)
+    classes = np.append(namesakes, novel)
+    doses = np.vstack([mixture.doses, found.doses[novel]])
+    changes = (found.profiles[classes] - mixture.response * doses) * (classes >= 0)[:, None]
+    posterior = found.posterior[:, classes] * (classes >= 0)
+    few = np.flatnonzero((namesakes < 0) & ~occupied[:n_known])
+    posterior[:, few] = found.posterior[:, few]
+    pseudocounts = np.append(mixture.prior.pseudocounts, np.ones(len(novel)))
+    classes_now = doses, mixture.response, changes
+    final = Mixture.start(mixture.scorer, mixture.data.scores, *classes_now, posterior, pseudocounts)
+    return replace(final, agreement=mixture.agreement).refined(_STEPS).with_doubt().refined(_STEPS)

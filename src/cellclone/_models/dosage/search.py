@@ -1,0 +1,188 @@
+"""Find clones that no DNA describes, by splitting classes along piecewise-constant differences."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from .arrays import Floats
+from .mixture import LEAST_CHANGE, Mixture
+from .programmes import null_directions, null_variances
+from .scores import Scorer
+from .segments import window_starts
+
+# Two clones lie this many standard deviations of a typical cell apart, so that nine cells in ten can be placed.
+LEAST_SEPARATION = 2.5
+# The log likelihood ratio by which two groups must beat one; the direction was chosen on the same cells.
+_LEAST_GAIN = 20.0
+_RECURRING_SHARE = 0.25
+_FEWEST_CELLS = 5
+_LEAST_SHARE = 0.01
+_MOST_NEW_CLONES = 30
+_MOST_ROUNDS = 8
+_N_PROPOSALS = 3
+_BLOCK_WINDOWS = 6
+_SPLIT_STEPS = 6
+_PROFILE_STEPS = 4
+_CELL_STEPS = 3
+
+
+def fewest_cells(n_cells: int) -> float:
+    """Return the size of the smallest clone that can be found among this many cells."""
+    return max(_FEWEST_CELLS, _LEAST_SHARE * n_cells)
+
+
+class _Split(NamedTuple):
+    """The `difference` of one side's profile from the other's, and each cell's probability of being on that side."""
+
+    difference: Floats
+    side: Floats
+
+
+def _residuals(mixture: Mixture) -> Floats:
+    """Return what the classes leave, without the programmes, but with those parts of them that form segments."""
+    data, scorer = mixture.data, mixture.scorer
+    loadings = data.loadings - data.overlaps(mixture.posterior) @ mixture.means
+    least_change = LEAST_CHANGE / np.ptp(data.factors, axis=0).max()
+    segments = scorer.segments(loadings / scorer.scales, 1.0, data.inflation, least_change)
+    segments[0] = 0
+    expected = data.scores.weights[:, None] * mixture.means[mixture.posterior.argmax(axis=1)]
+    return data.scores.values - expected - data.factors @ (loadings - scorer.means(segments))
+
+
+def _proposals(scorer: Scorer, centred: Floats, weights: Floats) -> Floats:
+    """Cut the cells in two along each principal axis of long runs of windows, where the sides differ most."""
+    starts = scorer.even.starts[window_starts(scorer.chromosomes, _BLOCK_WINDOWS)]
+    blocks = np.add.reduceat(centred * scorer.scales, starts, axis=1) / np.sqrt(
+        np.add.reduceat(scorer.scales**2, starts)
+    )
+    places = blocks @ linalg.eigh(blocks.T @ blocks)[1][:, -_N_PROPOSALS:] / weights[:, None]
+    order = np.argsort(places, axis=0)
+    below = np.cumsum(weights[order] ** 2, axis=0)[:-1]
+    sums = np.cumsum(weights[order] ** 2 * np.take_along_axis(places, order, axis=0), axis=0)[:-1]
+    cuts = np.argmax(sums**2 / (below * np.maximum(weights @ weights - below, 1e-6)), axis=0)
+    return (np.argsort(order, axis=0) > cuts).astype(np.float32)
+
+
+class _TwoGroups(NamedTuple):
+    """For each direction: the cells' `sides`, the log likelihood ratio against one group, and the groups' distance."""
+
+    sides: Floats
+    gains: Floats
+    separations: Floats
+
+
+def _two_groups(places: Floats, weights: Floats, sides: Floats) -> _TwoGroups:
+    """Fit two normal groups of one variance to each column of centred `places`, starting from these `sides`."""
+    shares = np.stack([1 - sides, sides]).astype(np.float64)
+    column = weights[:, None]
+    for _ in range(_CELL_STEPS):
+        shares += 1e-9
+        centres = (shares * column * places).sum(axis=1, keepdims=True) / (shares * column**2).sum(
+            axis=1, keepdims=True
+        )
+        squares = np.square(places - column * centres)
+        variances = (shares * squares).sum(axis=(0, 1)) / len(places) + 1e-9
+        joint = np.log(shares.mean(axis=1, keepdims=True)) - (squares / variances + np.log(variances)) / 2
+        marginal = np.logaddexp(*joint)
+        shares = np.exp(joint - marginal)
+    one_group = -(1 + np.log(np.square(places).mean(axis=0) + 1e-9)) / 2
+    separations = np.abs(centres[1, 0] - centres[0, 0]) / np.sqrt(variances)
+    return _TwoGroups(shares[1].astype(np.float32), (marginal - one_group).sum(axis=0), separations)
+
+
+def _best_split(scorer: Scorer, residuals: Floats, weights: Floats, fewest: float) -> _Split | None:
+    """Fit two profiles to one class from several starts, and return the best if its cells fall into two groups.
+
+    A programme or a noisy region spreads the cells along a segment too, but leaves no gap between them.
+    """
+    centred = residuals - np.outer(weights, weights @ residuals / (weights @ weights))
+    sides, inflation = _proposals(scorer, centred, weights), 1.0
+    for step in range(_SPLIT_STEPS):
+        fractions = np.clip(weights**2 @ sides / (weights @ weights), 1e-3, 1 - 1e-3)
+        variances = 1 / (fractions * (1 - fractions) * (weights @ weights))
+        ratios = variances[:, None] * ((weights[:, None] * sides).T @ centred) / scorer.scales
+        differences = scorer.segments(ratios, variances, inflation, LEAST_CHANGE)
+        if not differences.any():
+            return None
+        if step == 0:
+            null = null_directions(scorer, np.vstack([differences, -differences]))[1]
+            inflation = max(float(null_variances(centred, null).mean()), 1.0)
+        sides, gains, separations = _two_groups(centred @ scorer.means(differences).T, weights, sides)
+    smaller = np.minimum(sides.sum(axis=0), (1 - sides).sum(axis=0))
+    gains *= (separations >= LEAST_SEPARATION) & (smaller >= fewest)
+    best = gains.argmax()
+    if gains[best] < _LEAST_GAIN:
+        return None
+    if sides[:, best].mean() > 0.5:
+        return _Split(-differences[best], 1 - sides[:, best])
+    return _Split(differences[best], sides[:, best])
+
+
+def _recurs(places: Floats, own: NDArray[np.intp], others: list[NDArray[np.intp]]) -> bool:
+    """Tell whether the other classes spread along a split's direction too. An event would have happened in one."""
+    excess = [places[cells].var() - 1 for cells in (own, *others)]
+    return bool(others) and bool(np.median(excess[1:]) > max(_RECURRING_SHARE * excess[0], 1))
+
+
+def _split_classes(mixture: Mixture, fewest: float) -> Mixture | None:
+    """Give each class that can be split a new one for its smaller side."""
+    scorer, residuals, weights = mixture.scorer, _residuals(mixture), mixture.data.scores.weights
+    labels = np.where(weights > 0, mixture.posterior.argmax(axis=1), -1)
+    parents, changes, columns = list(range(len(mixture.doses))), list(mixture.changes), list(mixture.posterior.T.copy())
+    members = {label: cells for label in parents if len(cells := np.flatnonzero(labels == label)) >= 2 * fewest}
+    for parent, cells in members.items():
+        if (split := _best_split(scorer, residuals[cells], weights[cells], fewest)) is None:
+            continue
+        direction = scorer.means(split.difference[None])[0]
+        places = residuals @ direction / np.sqrt(direction @ direction * mixture.data.inflation)
+        if _recurs(places, cells, [others for label, others in members.items() if label != parent]):
+            continue
+        moved = np.zeros(len(labels), np.float32)
+        moved[cells] = columns[parent][cells] * split.side
+        columns[parent] -= moved
+        parents.append(parent)
+        changes.append(changes[parent] + split.difference)
+        columns.append(moved)
+    if len(parents) == len(mixture.doses):
+        return None
+    classes = mixture.doses[parents], mixture.response, np.array(changes)
+    pseudocounts = mixture.prior.pseudocounts[parents]
+    return Mixture.start(mixture.scorer, mixture.data.scores, *classes, np.column_stack(columns), pseudocounts)
+
+
+def _needless_class(mixture: Mixture, n_known: int, fewest: float) -> int | None:
+    """Return a found class that is too small, or too near a known or a larger one."""
+    sizes, means = mixture.sizes, mixture.means
+    ranks = np.where(np.arange(len(sizes)) < n_known, np.inf, sizes)
+    order = np.argsort(ranks, kind="stable")
+    for place, label in enumerate(order[: min(len(sizes) - n_known, len(sizes) - 1)]):
+        nearest = np.square(means[order[place + 1 :]] - means[label]).sum(axis=1).min()
+        if sizes[label] < fewest or nearest < LEAST_SEPARATION**2 * mixture.data.inflation:
+            return int(label)
+    return None
+
+
+def _settled(mixture: Mixture, n_known: int, fewest: float) -> Mixture:
+    """Fit the profiles and the cells in turn, dropping the classes that turn out to be needless."""
+    for _ in range(_PROFILE_STEPS):
+        mixture = mixture.with_changes().refined(_CELL_STEPS)
+    while (label := _needless_class(mixture, n_known, fewest)) is not None:
+        mixture = mixture.of_classes(np.arange(len(mixture.doses)) != label)
+        mixture = mixture.refined(_CELL_STEPS).with_changes().refined(_CELL_STEPS)
+    return mixture
+
+
+def find_clones(mixture: Mixture, n_known: int) -> Mixture:
+    """Add classes until no split holds. The first `n_known` classes, which the DNA gave, are never dropped."""
+    fewest = fewest_cells(len(mixture.posterior))
+    mixture = _settled(mixture, n_known, fewest)
+    for _ in range(_MOST_ROUNDS):
+        count = len(mixture.doses)
+        if count >= n_known + _MOST_NEW_CLONES or (split := _split_classes(mixture, fewest)) is None:
+            break
+        mixture = _settled(split, n_known, fewest)
+        if len(mixture.doses) <= count:
+            break
+    return mixture

@@ -4,6 +4,7 @@ from ._callers import read_chisel, read_hmmcopy, read_medicc2, read_seacon
 from ._cellranger import read_cellranger_dna
 from ._exports import write_bed, write_labels, write_medicc2, write_seg
 from ._infercnv import read_infercnv
+from ._report import write_report
 from ._results import write_results
 from ._table import read_ginkgo, read_table
 
@@ -21,6 +22,7 @@ __all__ = [
     "write_bed",
     "write_labels",
     "write_medicc2",
+    "write_report",
     "write_results",
     "write_seg",
 ]

@@ -1,0 +1,182 @@
+"""The section on clones, from DNA or from RNA alone."""
+
+from functools import partial
+
+import pandas as pd
+from anndata import AnnData
+
+from ... import pl, tl
+from ..._data.ownership import foreign_fields
+from ..._data.results import recorded_scale
+from ...pl._colors import label_colors
+from .._exports import write_seg
+from . import parts
+from .results import Result
+from .section import Section
+from .words import counted, listed, part_of, percent
+
+_MOST_LISTED_GENES = 8
+_MOST_SHARED_GENES = 4
+# Past this ploidy nearly every bin is a gain, and only a scale relative to it shows the losses.
+_POLYPLOID = 2.7
+_OUTLIERS = (
+    "The copy numbers of these cells are unreliable. They shaped no clone, and count in no profile, tree or fraction."
+)
+
+
+def _notable(genes: pd.DataFrame, relative: bool) -> dict[str, pd.DataFrame]:
+    """Pick the rows in which a gene has changed in the way that drives tumours. RNA shows only broad changes."""
+    role = genes.get("role", pd.Series(None, genes.index)).astype(object)
+    up, down = genes[role != "suppressor"], genes[role != "oncogene"]
+    if relative:
+        gained, lost = up["call"].isin(["gain", "amplification"]), down["call"].isin(["loss", "deletion"])
+        return {"Gained": up[gained], "Lost": down[lost]}
+    return {"Amplified": up[up["call"] == "amplification"], "Deleted": down[down["call"] == "deletion"]}
+
+
+def _shared_changes(notable: dict[str, pd.DataFrame], tumour: pd.Index) -> str:
+    """Name the genes that every tumour clone has changed, as in "MYC amplified and CDKN2A deleted"."""
+    phrases = []
+    for change, rows in notable.items():
+        copies = rows[rows["clone"].isin(tumour)].groupby("gene", observed=True)["state"].agg(["count", "min"])
+        shared = copies[copies["count"] == len(tumour)].sort_values("min", ascending=False, kind="stable")
+        if len(shared):
+            phrases.append(f"{listed(shared.index, _MOST_SHARED_GENES)} {change.lower()}")
+    return ", and ".join(phrases)
+
+
+def _finding(result: Result, fractions: pd.DataFrame, notable: dict[str, pd.DataFrame]) -> str:
+    tumour, n_cells = fractions[~fractions["normal"]], result.adata.n_obs
+    source = "Gene expression" if result.method == "infer_clones" else "The DNA"
+    verb = "suggests" if result.method == "infer_clones" else "shows"
+    start = f"{source} of {parts.cells_and_samples(result)} {verb}"
+    if tumour.empty:
+        return f"{start} no tumour clone: the cells look normal{parts.outlier_clause(result)}."
+    first = f"{start} {counted(len(tumour), 'tumour clone')}"
+    if n_normal := int(fractions["n_cells"].sum() - tumour["n_cells"].sum()):
+        first += f", beside normal cells that number {part_of(n_normal, n_cells)}"
+    first += f"{parts.outlier_clause(result)}."
+    shared = _shared_changes(notable, tumour.index)
+    if len(tumour) == 1:
+        return f"{first} The clone has {shared}." if shared else first
+    largest = tumour["n_cells"].idxmax()
+    second = f"The largest, clone {largest}, holds {percent(tumour.at[largest, 'fraction'])} of the tumour cells"
+    return f"{first} {second}, and every clone has {shared}." if shared else f"{first} {second}."
+
+
+def _add_summary(
+    section: Section, fractions: pd.DataFrame, ploidies: pd.Series, notable: dict[str, pd.DataFrame]
+) -> None:
+    result = section.result
+    columns = {
+        "Cells": fractions["n_cells"].map("{:,}".format),
+        "Share of tumour": parts.with_interval(fractions).mask(fractions["normal"], "normal cells"),
+        "Ploidy": ploidies.dropna().map("{:.1f}".format),
+    }
+    for change, rows in notable.items():
+        by_clone = rows.sort_values("state", ascending=False, kind="stable").groupby("clone", observed=True)["gene"]
+        columns[change] = pd.Series({name: listed(genes, _MOST_LISTED_GENES) for name, genes in by_clone}, dtype=object)
+    caption = "A clone is a group of cells with the same gains and losses of DNA. Shares have 95% intervals."
+    if result.method == "infer_clones":
+        caption += " These are inferred from expression, which shows only changes that span many genes."
+    else:
+        caption += " Ploidy is the mean number of copies, which is 2 in a normal cell."
+    table = pd.DataFrame(columns, fractions.index).rename_axis("Clone")
+    section.add_table("The clones", caption, table, label_colors(result.data, result.mod, result.key))
+
+
+def _add_heatmaps(section: Section, profiles: AnnData) -> None:
+    result = section.result
+    place = {"clone_key": result.key, "dna_mod": result.mod}
+    colors = "Blue marks a loss, grey two copies, and orange to red a gain."
+    if profiles.uns["relative"]:
+        colors = "Blue marks where genes are expressed less than expected, as after a loss, and red where more."
+    caption = f"Each row is a cell, and the chromosomes run from left to right. {colors}"
+    section.add_figure(
+        "Copy numbers of the cells", caption, pl.clone_heatmap, annotate=parts.drawn_samples(result), **place
+    )
+    is_polyploid = bool(profiles.obs["ploidy"].max() > _POLYPLOID)
+    caption = "Each row is what most cells of a clone have" + (", relative to its ploidy." if is_polyploid else ".")
+    scale = "ploidy" if is_polyploid else "copies"
+    section.add_figure("Profiles of the clones", caption, pl.clone_heatmap, consensus=True, scale=scale, **place)
+    if "cn_b" in profiles.layers:
+        caption = "How each clone's copies divide between the two parental chromosomes. LOH means that one is gone."
+        section.add_figure("Alleles of the clones", caption, pl.clone_heatmap, consensus=True, scale="alleles", **place)
+    about = "The clones' segments, for IGV"
+    section.add_file("segments.seg", about, partial(write_seg, result.data, **place))
+
+
+def _add_tree(section: Section) -> None:
+    result = section.result
+    options = {"clone_key": result.key, "dna_mod": result.mod, "genes": result.choices.genes}
+    tree = tl.clone_tree(result.data, **options)
+    caption = (
+        "The simplest history that leads from a normal genome to the clones. Each row is a branch, with its gains and "
+        "losses along the genome and the genes in them. A number in square brackets is the branch's support: treat "
+        "those below 0.9 as uncertain."
+    )
+    section.add_figure("How the clones arose", caption, pl.clone_tree, **options)
+    section.add_csv("events.csv", "Every event on each branch of the tree", tree.uns["events"])
+    section.add_file(
+        "tree.nwk", "The tree, in Newick format", lambda path: path.write_text(tree.uns["newick"], "utf-8")
+    )
+    section.steps.add("tree")
+
+
+def add_fractions(section: Section) -> None:
+    """Show and offer the clones' fractions in each sample, and along time if the user named a column for it."""
+    result, time_key = section.result, section.result.choices.time_key
+    place = {"clone_key": result.key, "mod": result.mod}
+    if samples := parts.drawn_samples(result):
+        # Without DNA, the share of cells that are malignant is itself a finding.
+        with_normal = result.method == "infer_clones"
+        caption = "Each bar is a sample, with the number of cells that it rests on in brackets."
+        section.add_figure(
+            "Clones by sample", caption, pl.clone_composition, samples, include_normal=with_normal, **place
+        )
+    if time_key in result.adata.obs:
+        caption = "Each clone grows out of its ancestor. Only the widths at the white lines are measured."
+        section.add_figure("Clones over time", caption, pl.clone_fish, time_key, **place)
+    with section.optional("the fractions by sample"):
+        fractions = tl.clone_composition(result.data, result.sample_key, **place)
+        section.add_csv("fractions.csv", "Each clone's share of each sample's tumour cells", fractions)
+
+
+def _has_called_states(result: Result) -> bool:
+    """Tell whether the fit read a layer of `pp.call_states`, which is the one layer of ours with no scale on record."""
+    layer = result.fit.params.get("layer")
+    if layer is None or layer not in result.adata.layers:
+        return False
+    return not foreign_fields(result.adata, layers=[layer]) and recorded_scale(result.adata, layer) is None
+
+
+def describe(result: Result) -> Section:
+    """Describe a result of `tl.scgal` or `tl.infer_clones`."""
+    relative = result.method == "infer_clones"
+    section = Section(result, "Clones from RNA alone" if relative else "Tumour clones")
+    fractions = tl.clone_composition(result.data, clone_key=result.key, mod=result.mod)
+    fractions = fractions.set_index(fractions["clone"].astype(str))
+    parts.add_cells(section)
+    if _has_called_states(result):
+        section.steps.add("states")
+
+    profiles, notable = None, {}
+    with section.optional("the copy numbers and the tree"):
+        profiles = tl.clone_profiles(result.data, result.key, dna_mod=result.mod, rna_mod=result.mod)
+    if profiles is not None:
+        with section.optional("the genes"):
+            genes = tl.clone_genes(result.data, result.choices.genes, clone_key=result.key, dna_mod=result.mod)
+            notable = _notable(genes[~genes["normal"]], relative)
+            section.add_csv("genes.csv", "Each clone's copies of each gene", genes)
+            section.steps.add("genes")
+    section.finding = _finding(result, fractions, notable)
+    _add_summary(section, fractions, pd.Series() if profiles is None else profiles.obs["ploidy"], notable)
+    if profiles is not None:
+        _add_heatmaps(section, profiles)
+    if not fractions["normal"].all():
+        if profiles is not None:
+            with section.optional("the tree"):
+                _add_tree(section)
+        add_fractions(section)
+    parts.add_set_aside(section, "Outliers", _OUTLIERS, parts.outlier_reasons(result, "fits no clone"))
+    return section

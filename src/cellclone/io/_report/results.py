@@ -1,0 +1,127 @@
+"""Find the results in an object, and the samples of their cells."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+
+from ..._data.fits import Fit, fit_behind, stored_fits
+from ..._data.labels import check_current
+from ..._data.modalities import modality, obs_labels
+from ..._data.multimodal import new_mudata
+from .._chosen_genes import Genes
+
+_USUAL_SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "orig.ident", "batch", "library_id", "patient", "donor")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `write_report` that shape its sections."""
+
+    sample_key: str | None
+    time_key: str | None
+    genes: Genes
+    gene_symbols: str | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a call of `tl.<method>` left in the modality `mod`. `data` is a stand-in, which plots may write to."""
+
+    method: str
+    data: AnnData | MuData
+    mod: str
+    fit: Fit
+    choices: Choices
+
+    @property
+    def adata(self) -> AnnData:
+        """The cells."""
+        return self.fit.adata
+
+    @property
+    def key(self) -> str:
+        """The column with their labels."""
+        return self.fit.key
+
+    @property
+    def sample_key(self) -> str | None:
+        """The column with their samples, if there is one."""
+        by_lower_name = {str(column).lower(): column for column in self.adata.obs}
+        named = [self.choices.sample_key, self.fit.params.get("sample_key"), *self.fit.batch_keys]
+        columns = [*named, *map(by_lower_name.get, _USUAL_SAMPLE_COLUMNS)]
+        return next((column for column in columns if column in self.adata.obs), None)
+
+    @property
+    def n_samples(self) -> int:
+        """The number of samples, which is 0 if the cells have none on record."""
+        return 0 if self.sample_key is None else len(obs_labels(self.adata, self.sample_key).categories)
+
+    def flags(self, name: str) -> pd.Series:
+        """Return a Boolean column of the result, such as "novel". It is false throughout if there is none."""
+        column = self.adata.obs.get(f"{self.key}_{name}", pd.Series(False, self.adata.obs_names))
+        return column.isin([True, "True"])
+
+
+def _stand_in(adata: AnnData) -> AnnData:
+    """Share the matrices, and copy the rest, since plots and markers store what they compute."""
+    raw = None if adata.raw is None else {"X": adata.raw.X, "var": adata.raw.var.copy()}
+    layers = {name: layer for name, layer in adata.layers.items() if name is not None}
+    slots = {"obs": adata.obs.copy(), "var": adata.var.copy(), "obsm": dict(adata.obsm), "uns": dict(adata.uns)}
+    return AnnData(adata.X, layers=layers, raw=raw, **slots)
+
+
+def _holders(data: AnnData | MuData, columns: list[str]) -> list[tuple[AnnData | MuData, str]]:
+    """Return a stand-in and a modality for each place that can hold results. Modalities get the MuData's `columns`."""
+    if not isinstance(data, MuData):
+        return [(_stand_in(modality(data, None)), "")]
+    parts = {mod: _stand_in(modality(data, mod)) for mod in data.mod}
+    for adata in parts.values():
+        for column in columns:
+            if column in data.obs and column not in adata.obs:
+                adata.obs[column] = data.obs[column][~data.obs_names.duplicated()].reindex(adata.obs_names).array
+    embeddings = {name: values for name, values in data.obsm.items() if name.startswith("X_")}
+    whole, own = new_mudata(parts), AnnData(obs=data.obs.copy(), obsm=embeddings, uns=dict(data.uns))
+    return [*((whole, mod) for mod in parts), (own, "")]
+
+
+def _methods_and_keys(adata: AnnData) -> Iterator[tuple[str | None, str]]:
+    yield from ((fit.method, fit.key) for fit in stored_fits(adata) if fit.method != "map_query")
+    # A mapping in format 1 does not name its method.
+    for key in (name.removesuffix("_mapping") for name in adata.uns if name.endswith("_mapping")):
+        if f"{key}_novel" in adata.obs and key not in adata.uns:
+            yield "map_query", key
+
+
+def _check_columns(results: list[Result], choices: Choices) -> None:
+    columns = list(dict.fromkeys(column for result in results for column in result.adata.obs))
+    for option, column in {"sample_key": choices.sample_key, "time_key": choices.time_key}.items():
+        if column is not None and column not in columns:
+            raise KeyError(f"There is no column {column!r} in `obs`. Set `{option}` to one of {columns}.")
+
+
+def find_results(
+    data: AnnData | MuData, keys: str | Sequence[str] | None, methods: list[str], choices: Choices
+) -> list[Result]:
+    """Return the results with these `keys`, in the order of their `methods`. Outdated ones are refused."""
+    columns = [column for column in (choices.sample_key, choices.time_key, *_USUAL_SAMPLE_COLUMNS) if column]
+    results = []
+    for holder, mod in _holders(data, columns):
+        adata = modality(holder, mod)
+        for method, key in _methods_and_keys(adata):
+            if method in methods and key in adata.obs:
+                results.append(Result(str(method), holder, mod, fit_behind(adata, key), choices))
+    found = list(dict.fromkeys(result.key for result in results))
+    if not found:
+        calls = ", ".join(f"`cc.tl.{method}`" for method in methods)
+        raise ValueError(f"The data hold no result to report. Run one of {calls} first.")
+    wanted = found if keys is None else [keys] if isinstance(keys, str) else list(keys)
+    if not wanted or not set(wanted) <= set(found):
+        raise KeyError(f"The data have the results {found}, and not {wanted}. Set `keys` to some of those.")
+    results = [result for result in results if result.key in wanted]
+    _check_columns(results, choices)
+    for result in results:
+        check_current(result.data, result.fit)
+    return sorted(results, key=lambda result: methods.index(result.method))

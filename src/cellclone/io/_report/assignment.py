@@ -25,7 +25,7 @@ _DOSAGE = (
 _HOW_MANY = {
     "normal": "{} looked normal",
     "novel": "{} fitted no clone of the DNA",
-    "doubtful": "{} could not be told",
+    "doubtful": "{} gave too little evidence",
 }
 
 
@@ -62,12 +62,13 @@ def _add_comparison(section: Section) -> None:
 
 def describe(result: Result) -> Section:
     """Describe a result of `tl.assign_clones`."""
-    section, reasons, n_cells = Section(result, "Clones of the RNA cells"), _reasons(result), result.adata.n_obs
+    section = Section(result, "Clones of the RNA cells", "clone")
+    reasons, n_cells = _reasons(result), result.adata.n_obs
     n_assigned = int(reasons.isna().sum())
     assigned = part_of(n_assigned, n_cells) if n_assigned else "none"
     section.finding = f"Of {parts.cells_and_samples(result, 'RNA cell')}, {assigned} could be assigned to a clone."
     if others := [_HOW_MANY[reason].format(f"{count:,}") for reason, count in reasons.value_counts().items()]:
-        section.finding += f" Of those left, {listed(others)}."
+        section.finding += f" Of the others, {listed(others)}."
     parts.add_cells(section)
     if n_assigned:
         _add_comparison(section)

@@ -48,7 +48,7 @@ def _finding(result: Result, sizes: pd.Series, names: pd.Series, markers: pd.Ser
 
 def describe(result: Result) -> Section:
     """Describe a result of `tl.dacal`."""
-    section, obs, key = Section(result, "Cell types"), result.adata.obs, result.key
+    section, obs, key = Section(result, "Cell types", "type"), result.adata.obs, result.key
     types = read_labels(result.data, result.mod, key)
     parts.add_cells(section, *result.fit.batch_keys)
     sizes = types.value_counts().rename(index=str)
@@ -66,10 +66,10 @@ def describe(result: Result) -> Section:
     }
     if (fine_key := result.fit.fine_key) is not None:
         n_subtypes = pd.Series(obs_labels(result.adata, fine_key)).groupby(types, observed=True).nunique()
-        columns = {**columns, "Subtypes": n_subtypes.rename(index=str)}
+        columns["Subtypes"] = n_subtypes.rename(index=str)
     table = pd.DataFrame(columns, list(sizes.index)).rename_axis("Type")
     section.add_table("The types", _TYPES, table, label_colors(result.data, result.mod, key))
     parts.add_map(section, key)
-    parts.add_sample_mix(section, key, types, "type")
+    parts.add_sample_mix(section, key, types)
     parts.add_set_aside(section, "Outliers", _OUTLIERS, parts.outlier_reasons(result, "too few counts"))
     return section

@@ -1,5 +1,6 @@
 """The section on clones, from DNA or from RNA alone."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import pandas as pd
@@ -34,6 +35,11 @@ def _notable(genes: pd.DataFrame, relative: bool) -> dict[str, pd.DataFrame]:
     return {"Amplified": up[up["call"] == "amplification"], "Deleted": down[down["call"] == "deletion"]}
 
 
+def _gene_lists(rows: pd.DataFrame, by: str) -> pd.Series:
+    groups = rows.groupby(by, observed=True)["gene"]
+    return pd.Series({name: listed(genes.unique(), _MOST_LISTED_GENES) for name, genes in groups}, dtype=object)
+
+
 def _shared_changes(notable: dict[str, pd.DataFrame], tumour: pd.Index) -> str:
     """Name the genes that every tumour clone has changed, as in "MYC amplified and CDKN2A deleted"."""
     phrases = []
@@ -54,7 +60,7 @@ def _finding(result: Result, fractions: pd.DataFrame, notable: dict[str, pd.Data
         return f"{start} no tumour clone: the cells look normal{parts.outlier_clause(result)}."
     first = f"{start} {counted(len(tumour), 'tumour clone')}"
     if n_normal := int(fractions["n_cells"].sum() - tumour["n_cells"].sum()):
-        first += f", beside normal cells that number {part_of(n_normal, n_cells)}"
+        first += f" and {part_of(n_normal, n_cells, 'normal cell')}"
     first += f"{parts.outlier_clause(result)}."
     shared = _shared_changes(notable, tumour.index)
     if len(tumour) == 1:
@@ -74,8 +80,7 @@ def _add_summary(
         "Ploidy": ploidies.dropna().map("{:.1f}".format),
     }
     for change, rows in notable.items():
-        by_clone = rows.sort_values("state", ascending=False, kind="stable").groupby("clone", observed=True)["gene"]
-        columns[change] = pd.Series({name: listed(genes, _MOST_LISTED_GENES) for name, genes in by_clone}, dtype=object)
+        columns[change] = _gene_lists(rows.sort_values("state", ascending=False, kind="stable"), "clone")
     caption = "A clone is a group of cells with the same gains and losses of DNA. Shares have 95% intervals."
     if result.method == "infer_clones":
         caption += " These are inferred from expression, which shows only changes that span many genes."
@@ -106,6 +111,27 @@ def _add_heatmaps(section: Section, profiles: AnnData) -> None:
     section.add_file("segments.seg", about, partial(write_seg, result.data, **place))
 
 
+def _add_branches(section: Section, tree: AnnData) -> None:
+    """List the genes that each branch changes, for which the figure has too little room."""
+    nodes, events = tree.obs[tree.obs["n_events"] > 0], tree.uns["events"]
+    # The largest changes come first, since long lists are cut.
+    events = events.sort_values("change", key=abs, ascending=False, kind="stable")
+    genes = events.assign(gene=events["genes"].astype(str).str.split(", ")).explode("gene").query("gene != ''")
+    columns = {
+        "Support": nodes["support"].dropna().map("{:.2f}".format),
+        "Events": nodes["n_events"],
+        "Genome doubled": events[events["kind"] == "doubling"]
+        .groupby("node", observed=True)
+        .size()
+        .map(lambda _: "yes"),
+    }
+    for kind, title in {"gain": "Genes gained", "loss": "Genes lost", "loh": "Genes that lost an allele"}.items():
+        columns[title] = _gene_lists(genes[genes["kind"] == kind], "node")
+    table = pd.DataFrame(columns, nodes.index).rename(index=lambda name: name.replace("+", " + "))
+    caption = "Each branch is named after the clones that descend from it. The download has every event."
+    section.add_table("Genes on the branches", caption, table.rename_axis("Branch to"))
+
+
 def _add_tree(section: Section) -> None:
     result = section.result
     options = {"clone_key": result.key, "dna_mod": result.mod, "genes": result.choices.genes}
@@ -116,6 +142,7 @@ def _add_tree(section: Section) -> None:
         "those below 0.9 as uncertain."
     )
     section.add_figure("How the clones arose", caption, pl.clone_tree, **options)
+    _add_branches(section, tree)
     section.add_csv("events.csv", "Every event on each branch of the tree", tree.uns["events"])
     section.add_file(
         "tree.nwk", "The tree, in Newick format", lambda path: path.write_text(tree.uns["newick"], "utf-8")
@@ -153,7 +180,7 @@ def _has_called_states(result: Result) -> bool:
 def describe(result: Result) -> Section:
     """Describe a result of `tl.scgal` or `tl.infer_clones`."""
     relative = result.method == "infer_clones"
-    section = Section(result, "Clones from RNA alone" if relative else "Tumour clones")
+    section = Section(result, "Clones from RNA alone" if relative else "Tumour clones", "clone")
     fractions = tl.clone_composition(result.data, clone_key=result.key, mod=result.mod)
     fractions = fractions.set_index(fractions["clone"].astype(str))
     parts.add_cells(section)
@@ -164,7 +191,8 @@ def describe(result: Result) -> Section:
     with section.optional("the copy numbers and the tree"):
         profiles = tl.clone_profiles(result.data, result.key, dna_mod=result.mod, rna_mod=result.mod)
     if profiles is not None:
-        with section.optional("the genes"):
+        # Genes that the user named must be found. The default ones exist for two builds only.
+        with section.optional("the genes") if result.choices.genes is None else nullcontext():
             genes = tl.clone_genes(result.data, result.choices.genes, clone_key=result.key, dna_mod=result.mod)
             notable = _notable(genes[~genes["normal"]], relative)
             section.add_csv("genes.csv", "Each clone's copies of each gene", genes)

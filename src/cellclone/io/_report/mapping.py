@@ -18,7 +18,7 @@ _HEATMAP = "Each row is a cell, under the reference's clone that it was given. B
 def _finding(result: Result, sizes: pd.Series, n_novel: int, noun: str) -> str:
     n_cells, n_matched = result.adata.n_obs, int(sizes.sum())
     start = f"Of {parts.cells_and_samples(result)},"
-    others = f"; {part_of(n_novel, n_cells)} matched nothing in it" if n_novel else ""
+    others = f"; {part_of(n_novel, n_cells, 'cell')} matched nothing in it" if n_novel else ""
     others += parts.outlier_clause(result)
     if not n_matched:
         return f"{start} none matched a {noun} of the reference{parts.outlier_clause(result)}."
@@ -28,9 +28,10 @@ def _finding(result: Result, sizes: pd.Series, n_novel: int, noun: str) -> str:
 
 def describe(result: Result) -> Section:
     """Describe a result of `tl.map_query`, by the labels that were transferred if there are any."""
-    section, obs, key = Section(result, "Cells mapped onto a reference"), result.adata.obs, result.key
+    obs, key = result.adata.obs, result.key
     is_dna = f"{key}_subclone" in obs
     noun = "clone" if is_dna else "type"
+    section = Section(result, "Cells mapped onto a reference", noun)
     transferred = result.adata.uns[f"{key}_mapping"].get("labels_column")
     column = transferred if transferred in obs else key
     certainty = f"{column}_probability" if column != key else f"{key}_confidence"
@@ -63,6 +64,6 @@ def describe(result: Result) -> Section:
         section.add_figure("Copy numbers of the cells", _HEATMAP, pl.clone_heatmap, column, **options)
     else:
         parts.add_map(section, column)
-    parts.add_sample_mix(section, column, shown, noun)
+    parts.add_sample_mix(section, column, shown)
     parts.add_set_aside(section, "Unmatched cells", _LEFT_OUT, pd.Categorical(reasons))
     return section

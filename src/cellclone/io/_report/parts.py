@@ -35,7 +35,7 @@ def outlier_clause(result: Result) -> str:
     """Count the outliers, as the end of a sentence, if there are any."""
     n_outliers = int(result.fit.outliers.sum())
     verb = "was set aside as an outlier" if n_outliers == 1 else "were set aside as outliers"
-    return f"; {part_of(n_outliers, result.adata.n_obs)} {verb}" if n_outliers else ""
+    return f"; {part_of(n_outliers, result.adata.n_obs, 'cell')} {verb}" if n_outliers else ""
 
 
 def drawn_samples(result: Result) -> list[str]:
@@ -78,15 +78,13 @@ def outlier_reasons(result: Result, usual: str) -> pd.Categorical:
 def add_set_aside(section: Section, title: str, caption: str, reasons: pd.Categorical) -> None:
     """Count the cells that have a reason to be left out, by sample and reason."""
     result = section.result
-    sizes = sample_names(result).value_counts().to_numpy()
-    counts = counts_by_sample(result, reasons) if len(reasons.categories) else None
-    if counts is None:
+    if not len(reasons.categories):
         section.add_table(title, "There are none.", pd.DataFrame())
         return
-    totals = counts.sum(axis=1)
+    counts, sizes = counts_by_sample(result, reasons), sample_names(result).value_counts().to_numpy()
     table = counts.map("{:,}".format).rename(columns=lambda reason: reason[0].upper() + reason[1:].replace("_", " "))
     table.insert(0, "Cells", [f"{size:,}" for size in sizes])
-    table.insert(1, "Left out", list(map(part_of, totals, sizes)))
+    table.insert(1, "Left out", list(map(part_of, counts.sum(axis=1), sizes)))
     section.add_table(f"{title} by sample and reason", caption, table)
     counts.insert(0, "n_cells", sizes)
     section.add_csv("left_out.csv", f"{title} by sample and reason", counts.reset_index(allow_duplicates=True))
@@ -118,9 +116,9 @@ def add_map(section: Section, column: str) -> None:
     section.steps.add("map")
 
 
-def add_sample_mix(section: Section, column: str, labels: pd.Categorical, noun: str) -> None:
+def add_sample_mix(section: Section, column: str, labels: pd.Categorical) -> None:
     """Show and offer how the `labels`, which are those of `column`, are spread over the samples."""
-    result = section.result
+    result, noun = section.result, section.noun
     if drawn_samples(result):
         caption = (
             f"Each bar shows where the cells of one {noun} come from, and the last bar all cells. A {noun} from one "

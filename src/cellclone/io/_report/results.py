@@ -96,10 +96,10 @@ def _methods_and_keys(adata: AnnData) -> Iterator[tuple[str | None, str]]:
 
 
 def _check_columns(results: list[Result], choices: Choices) -> None:
-    columns = list(dict.fromkeys(column for result in results for column in result.adata.obs))
-    for option, column in {"sample_key": choices.sample_key, "time_key": choices.time_key}.items():
-        if column is not None and column not in columns:
-            raise KeyError(f"There is no column {column!r} in `obs`. Set `{option}` to one of {columns}.")
+    for option, slot in {"sample_key": "obs", "time_key": "obs", "gene_symbols": "var"}.items():
+        columns = list(dict.fromkeys(column for result in results for column in getattr(result.adata, slot)))
+        if (column := getattr(choices, option)) not in (None, *columns):
+            raise KeyError(f"There is no column {column!r} in `{slot}`. Set `{option}` to one of {columns}.")
 
 
 def find_results(

@@ -14,8 +14,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from .._exports import _write as write_table
+from .._exports import write_table
 from .results import Result
 
 _DPI = 200
@@ -58,16 +60,20 @@ class Download:
 
 @dataclass
 class Section:
-    """What the page says of a result. `gaps` maps each reason to the parts that were left out for it."""
+    """What the page says of a result.
+
+    `noun` is "clone" or "type". `gaps` maps each reason to the parts that were left out for it, and `steps` names the
+    further steps that the methods must describe.
+    """
 
     result: Result
     title: str
+    noun: str
     finding: str = ""
     blocks: list[Picture | Listing] = field(default_factory=list)
     downloads: list[Download] = field(default_factory=list)
     gaps: dict[str, list[str]] = field(default_factory=dict)
     steps: set[str] = field(default_factory=set)
-    """The further steps that the methods must describe."""
 
     @contextmanager
     def optional(self, part: str) -> Iterator[None]:
@@ -80,12 +86,19 @@ class Section:
                 warnings.warn(f"The report leaves out {part}: {reason}", stacklevel=3)
             self.gaps.setdefault(reason, []).append(part)
 
+    def _name_plainly(self, figure: Figure) -> None:
+        """Write "Clone" where a plot names the column, since "scgal" means nothing to the reader."""
+        for text in figure.findobj(Text):
+            if text.get_text().removesuffix(" (cells)") == self.result.key:
+                text.set_text(text.get_text().replace(self.result.key, self.noun.capitalize(), 1))
+
     def add_figure(self, title: str, caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> None:
         """Draw one of the `pl` functions on the result's data."""
         image, open_before = BytesIO(), set(plt.get_fignums())
         with self.optional(f"the figure “{title}”"), plt.ioff():
             try:
                 plot(self.result.data, *arguments, show=False, **options)
+                self._name_plainly(plt.gcf())
                 plt.gcf().savefig(image, format="png", dpi=_DPI)
                 width = round(_PIXELS_PER_INCH * plt.gcf().get_figwidth())
             finally:
@@ -95,7 +108,7 @@ class Section:
 
     def add_table(self, title: str, caption: str, table: pd.DataFrame, colors: Mapping[str, str] | None = None) -> None:
         """Show a table of texts, whose index is its first column. Columns that are blank throughout are left out."""
-        shown = table.astype(object).fillna("").head(_MOST_ROWS)
+        shown = table.head(_MOST_ROWS).astype(object).map(lambda value: "" if pd.isna(value) else str(value))
         shown = shown.loc[:, (shown != "").any()]
         rows = [[str(value) for value in row] for row in shown.itertuples()]
         columns = [str(name) for name in (shown.index.name, *shown.columns)]
@@ -114,4 +127,4 @@ class Section:
 
     def add_csv(self, name: str, about: str, table: pd.DataFrame) -> None:
         """Offer a table that is safe to open in a spreadsheet."""
-        self.add_file(name, about, partial(write_table, table, overwrite=False, sep=","))
+        self.add_file(name, about, partial(write_table, table))

@@ -21,9 +21,10 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.1 else f"{share:.0%}"
 
 
-def part_of(count: int, total: int) -> str:
-    """Give a count with its share, as in "30 (12%)"."""
-    return f"{count:,} ({percent(count / total)})" if count else "0"
+def part_of(count: int, total: int, noun: str | None = None) -> str:
+    """Give a count with its share, as in "30 (12%)" or "30 cells (12%)"."""
+    amount = f"{count:,}" if noun is None else counted(count, noun)
+    return f"{amount} ({percent(count / total)})" if count else amount
 
 
 def listed(names: Iterable[object], most: int | None = None) -> str:

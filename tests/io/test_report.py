@@ -250,7 +250,7 @@ def test_data_without_their_matrix_give_a_report_that_says_what_it_lacks(tumour,
 
 def test_data_on_disk_give_the_same_report(atlas, tmp_path, no_figures):
     atlas.write_h5ad(tmp_path / "atlas.h5ad")
-    expected = report(ad.read_h5ad(tmp_path / "atlas.h5ad"), tmp_path)
+    expected = report(atlas, tmp_path)
     for data in (cc.io.read_backed(tmp_path / "atlas.h5ad"), ad.read_h5ad(tmp_path / "atlas.h5ad", backed="r")):
         found = report(data, tmp_path)
         assert (found.text, found.files("counts.csv")) == (expected.text, expected.files("counts.csv"))

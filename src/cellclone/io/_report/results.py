@@ -11,9 +11,8 @@ from ..._data.fits import Fit, fit_behind, stored_fits
 from ..._data.labels import check_current
 from ..._data.modalities import modality, obs_labels
 from ..._data.multimodal import new_mudata
+from ..._data.samples import SAMPLE_COLUMNS, sample_column
 from .._chosen_genes import Genes
-
-_USUAL_SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "orig.ident", "batch", "library_id", "patient", "donor")
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,8 @@ class Result:
     @property
     def sample_key(self) -> str | None:
         """The column with their samples, if there is one."""
-        by_lower_name = {str(column).lower(): column for column in self.adata.obs}
-        named = [self.choices.sample_key, self.fit.params.get("sample_key"), *self.fit.batch_keys]
-        columns = [*named, *map(by_lower_name.get, _USUAL_SAMPLE_COLUMNS)]
-        return next((column for column in columns if column in self.adata.obs), None)
+        named = self.choices.sample_key, self.fit.params.get("sample_key"), *self.fit.batch_keys
+        return sample_column(self.adata.obs, *named)
 
     @property
     def n_samples(self) -> int:
@@ -106,7 +103,7 @@ def find_results(
     data: AnnData | MuData, keys: str | Sequence[str] | None, methods: list[str], choices: Choices
 ) -> list[Result]:
     """Return the results with these `keys`, in the order of their `methods`. Outdated ones are refused."""
-    columns = [column for column in (choices.sample_key, choices.time_key, *_USUAL_SAMPLE_COLUMNS) if column]
+    columns = [column for column in (choices.sample_key, choices.time_key, *SAMPLE_COLUMNS) if column]
     results = []
     for holder, mod in _holders(data, columns):
         adata = modality(holder, mod)

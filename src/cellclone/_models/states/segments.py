@@ -148,7 +148,9 @@ def find_segments(
     _check_bins(pooled / exposure, thresholds)
 
     ratios = to_mean_of_one(values / exposure, exposure)
-    covered = np.quantile(ratios, thresholds.covered_quantile, axis=0) > thresholds.gap_level
+    # In very small bins nearly all counts are 0, and only the mean shows the coverage.
+    coverage = np.maximum(np.quantile(ratios, thresholds.covered_quantile, axis=0), ratios.mean(axis=0))
+    covered = coverage > thresholds.gap_level
     order, ratios, exposure = order[covered], ratios[:, covered], exposure[covered]
 
     n_segments = thresholds.most_segments

@@ -71,7 +71,7 @@ def test_a_usage_error_is_one_line(run, capsys):
         ("scgal calls.csv -o a.h5ad --seg a.seg", "has no coordinates"),
         ("scgal calls.csv -o a.h5ad --metrics calls.csv", "`--metrics` does not apply to calls.csv"),
         ("scgal calls.csv -o a.h5ad --ploidy 2", "Leave `--ploidy` out, or pass `--scale ratio`"),
-        ("scgal calls.csv -o a.h5ad --scale ratio", "Convert them to copy numbers with `--ploidy`"),
+        ("scgal calls.csv -o a.h5ad --scale ratio", "Only 3 bins have values"),
         ("dacal old.h5ad old.h5ad -o a.h5ad", "are the same input"),
         ("scgal calls.csv -o a.h5ad --format chisel", "has no column named"),
         ("scgal old.h5ad -o a.h5ad", "old.h5ad is not a complete"),

@@ -11,8 +11,6 @@ from anndata import AnnData
 from mudata import MuData
 
 from .. import io
-from .._data.results import recorded_scale
-from .._data.scales import RATIO_SCALES
 from ..io import _tenx
 from ..io._cellranger import find_calls
 from ..io._formats import reader_for
@@ -63,10 +61,7 @@ def open_copy_numbers(path: Path, caller: str | None, **options: Any) -> tuple[A
     bin_size = None if "bin_size" in accepted else options.pop("bin_size", None)
     if unused := sorted(set(options) - accepted):
         raise ValueError(f"`{unused[0]}` does not apply to {path}, which is read as {kind}. Leave it out.")
-    data = read(path, **options)
-    if "ploidy" in accepted and (scale := recorded_scale(data, None)) in RATIO_SCALES:
-        raise ValueError(f"The values in {path} are on the {scale} scale. Convert them to copy numbers with `ploidy`.")
-    return data, bin_size
+    return read(path, **options), bin_size
 
 
 def _caller_of(path: Path, options: Mapping[str, Any]) -> str:

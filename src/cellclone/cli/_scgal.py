@@ -8,9 +8,13 @@ from anndata import AnnData
 from mudata import MuData
 
 from .. import io, pp, tl
+from .._data.copy_numbers import matrix_scale
+from .._data.depths import DEPTH_SCALES
 from .._data.modalities import modality
 from .._data.multimodal import new_mudata
+from .._data.ownership import foreign_fields
 from .._genome.coordinates import coordinates
+from .._settings import logger
 from ..io._on_disk import is_on_disk
 from ..io._originals import unused_name, with_other_features
 from ..io._tenx import gene_mask
@@ -41,6 +45,21 @@ def _load_copy_numbers(dna: AnnData, layer: str | None) -> None:
             dna.layers[name] = _loaded(dna.layers[name])
 
 
+def _call_states(data: AnnData | MuData, options: Namespace) -> str | None:
+    """Call states if the input holds reads or ratios, and return the layer that holds the copy numbers."""
+    dna = modality(data, options.dna_mod, "dna_mod")
+    scale = matrix_scale(dna, options.layer)
+    has_calls = bool(foreign_fields(dna, layers=["state"]))
+    # Beside a caller's states, the fit's error asks for those.
+    if scale not in DEPTH_SCALES or (has_calls and options.layer is None):
+        return options.layer
+    key = unused_name("called_state", dna.layers) if has_calls else "state"
+    pp.call_states(data, dna_mod=options.dna_mod, layer=options.layer, key_added=key)
+    kind = "reads" if scale == "reads" else "ratios"
+    logger.warning("The input holds %s, so states were called first, into the layer %r.", kind, key)
+    return key
+
+
 def _open_dna(options: Namespace) -> tuple[AnnData | MuData, str | None]:
     """Return the input, and the layer that holds its copy numbers."""
     data, bin_size = open_copy_numbers(options.input, options.format, **given(options, *READER_OPTIONS))
@@ -48,10 +67,11 @@ def _open_dna(options: Namespace) -> tuple[AnnData | MuData, str | None]:
         raise ValueError(f"`--genome` and `--bin-size` do not apply to the MuData in {options.input}. Leave them out.")
     if options.genome is not None:
         data.uns["genome"] = options.genome
-    _load_copy_numbers(modality(data, options.dna_mod, "dna_mod"), options.layer)
+    layer = _call_states(data, options)
+    _load_copy_numbers(modality(data, options.dna_mod, "dna_mod"), layer)
     if bin_size is None:
-        return data, options.layer
-    return with_other_features(data, pp.rebin(data, bin_size, layer=options.layer)), None
+        return data, layer
+    return with_other_features(data, pp.rebin(data, bin_size, layer=layer)), None
 
 
 def _by_feature_type(adata: AnnData, rna_mod: str) -> dict[str, AnnData]:

@@ -7,8 +7,8 @@ from _reads import real_states, segment_ratios, sequence
 
 import cellclone as cc
 
-# None of these tumours had a part in choosing the thresholds.
-TUMOURS = ["sa501x3f", "sa501_dlp", "sa1035_dlp", "sa919_met", "navin_t10", "s0e_seacon", "nci_n87"]
+# The first five had no part in choosing the thresholds, and the last two a small one.
+TUMOURS = ["sa501x3f", "sa501_dlp", "sa1035_dlp", "sa919_met", "nci_n87", "navin_t10", "s0e_seacon"]
 DESIGNS = {
     "200 cells, 500k reads": {},
     "50k reads": {"depth": 5e4},

@@ -61,6 +61,13 @@ def test_flat_cells_are_diploid(n_cells, sex):
         assert (np.nan_to_num(called(adata)) == copies).mean() > 0.99
 
 
+@pytest.mark.parametrize("n_raised", range(0, 25, 5))
+def test_deep_flat_cells_with_a_few_odd_bins_are_diploid(n_raised):
+    bias = np.where(np.arange(len(genome())) < n_raised, 4 / 3, 1)
+    states = called(sequenced(tumour((60, 0, 0, 0)), depth=5000, bias=bias))
+    assert (np.median(states, axis=1) == 2).all()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_shallow_cells_take_their_ploidy_from_their_group(seed):
     copies = tumour((0, 40, 40, 0), per_chromosome=100)

@@ -87,8 +87,8 @@ def call_states(
             "are. Find clones in the RNA counts with `cc.tl.infer_clones`. For single-cell DNA, give the reads."
         ) from None
     states = model.predict(caller, depths)
-    lengths = bin_lengths(bins)
-    ploidies = np.concatenate([ploidy(states[rows], lengths) for rows in row_slices(*states.shape, 2**22)])
+    lengths, blocks = bin_lengths(bins), row_slices(len(states), adata.n_vars, 2**22)
+    ploidies = np.concatenate([ploidy(states[rows], lengths) for rows in blocks])
 
     n_masked = adata.n_vars - len(caller.segments.columns)
     logger.info("Masked %d bins. %d cells have too few reads for a call.", n_masked, np.isnan(ploidies).sum())

@@ -25,7 +25,7 @@ def check_events(
     smoothed: bool,
     thresholds: CallerThresholds,
 ) -> None:
-    """Refuse a sample in which more cells have damped events than whole ones; `levels` are groups by segments.
+    """Refuse a sample in which far more cells have damped events than whole ones; `levels` are groups by segments.
 
     A moving average can hide events of any depth, so `smoothed` values must show whole ones to be believed.
     """
@@ -40,5 +40,6 @@ def check_events(
     deep = np.square(departures).mean(axis=1) > thresholds.least_departure**2 * variance
     whole = deep & (wholeness > thresholds.least_wholeness * variance)
     n_damped, n_whole = sizes[altered & ~whole].sum(), sizes[altered & whole].sum()
-    if n_damped > max(n_whole, thresholds.most_damped * len(groups)) or (smoothed and not n_whole):
+    excused = max(thresholds.damped_per_whole * n_whole, thresholds.most_damped * len(groups))
+    if n_damped > excused or (smoothed and not n_whole):
         raise DampedRatiosError

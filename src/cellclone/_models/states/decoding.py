@@ -9,8 +9,12 @@ from .thresholds import CallerThresholds
 _BACKGROUND = np.float32(0.1)
 
 
+def _by_segment(rows: NDArray[np.floating]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(rows.T, np.float32)
+
+
 def _best_paths(
-    copies: NDArray[np.float32],
+    roots: NDArray[np.float32],
     start: NDArray[np.float32],
     changes: NDArray[np.float32],
     precision: NDArray[np.float32],
@@ -18,8 +22,7 @@ def _best_paths(
     thresholds: CallerThresholds,
 ) -> NDArray[np.intp]:
     """Run Viterbi's (1967) algorithm on arrays of segments by rows, and return places in `changes`."""
-    n_segments, n_rows = copies.shape
-    roots = np.sqrt(copies)
+    n_segments, n_rows = roots.shape
     stayed = np.empty((n_segments, len(changes), n_rows), bool)
     leader = np.empty((n_segments + 1, n_rows), np.intp)
     # Costs are in units of the factor before the logarithm in Student's t.
@@ -45,7 +48,7 @@ def decode(
     copies: NDArray[np.float32],
     start: NDArray[np.float32],
     reach: int,
-    variance: NDArray[np.float32],
+    variance: NDArray[np.floating],
     opens_chromosome: NDArray[np.bool_],
     thresholds: CallerThresholds,
 ) -> NDArray[np.float32]:
@@ -54,9 +57,9 @@ def decode(
     `variance` is that of the root of the copies. A run that changes by `reach` copies or more gets its rounded mean.
     """
     changes = np.arange(-reach, reach + 1, dtype=np.float32)
-    columns = [np.ascontiguousarray(part.T, np.float32) for part in (np.maximum(copies, _BACKGROUND), start)]
-    precision = np.ascontiguousarray(1 / (thresholds.tail_freedom * variance.T), np.float32)
-    paths = _best_paths(*columns, changes, precision, opens_chromosome, thresholds)
+    roots = _by_segment(np.sqrt(np.maximum(copies, _BACKGROUND)))
+    precision = _by_segment(1 / (thresholds.tail_freedom * variance))
+    paths = _best_paths(roots, _by_segment(start), changes, precision, opens_chromosome, thresholds)
     change = np.ascontiguousarray(changes[paths].T)
 
     beyond = np.abs(change) == reach

@@ -29,22 +29,8 @@ def stretch_means(
 ) -> NDArray[np.float32]:
     """Average the segments of each stretch."""
     starts = np.arange(0, len(weights), stretch_width(len(weights), thresholds))
-    return np.add.reduceat(ratios * weights, starts, axis=1) / np.add.reduceat(weights, starts)
-
-
-def long_run_noise(
-    ratios: NDArray[np.float32],
-    expected: NDArray[np.float32],
-    weights: NDArray[np.float32],
-    thresholds: CallerThresholds,
-) -> NDArray[np.float32]:
-    """Return the `step_noise` that would scatter stretches about the `expected` ratios as widely as they are.
-
-    Waves along the genome hardly show between neighbours, and would pass for events.
-    """
-    roots = [np.sqrt(stretch_means(part, weights, thresholds)) for part in (ratios, expected)]
-    flattened = np.square(1 + roots[0] - roots[1])
-    return step_noise(flattened, np.full(flattened.shape[1], stretch_width(len(weights), thresholds)))
+    sums = np.add.reduceat(ratios * weights, starts, axis=1)
+    return np.asarray(sums / np.add.reduceat(weights, starts), np.float32)
 
 
 def group_cells(

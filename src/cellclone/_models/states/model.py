@@ -18,7 +18,7 @@ from ..cells import Cells
 from .bias import gc_curves, hidden_curve, poorly_mapped, remove_curves, shared_bias
 from .damping import DampedRatiosError, check_events, is_smoothed
 from .decoding import decode
-from .groups import group_cells, group_profiles, long_run_noise, step_noise, stretch_means, stretch_width
+from .groups import group_cells, group_profiles, step_noise, stretch_means, stretch_width
 from .ploidy import cell_factors, fit_response, group_factors, smooth_levels
 from .segments import SharedSegments, find_segments, to_mean_of_one
 from .thresholds import CallerThresholds
@@ -87,31 +87,26 @@ class StateCaller:
         profiles, sizes = group_profiles(ratios, groups), np.bincount(groups)
         levels, weights = self.levels(profiles)
         factors = group_factors(levels, weights, sizes, self.thresholds).astype(np.float32)[:, None]
-        start, noise = np.broadcast_to(np.rint(factors), profiles.shape), step_noise(profiles, self.segments.weights)
-        return CalledGroups(groups, levels, factors, self._decode(profiles, factors, start, noise, _GROUP_REACH))
+        start = np.broadcast_to(np.rint(factors), profiles.shape)
+        return CalledGroups(groups, levels, factors, self._decode(profiles, factors, start, _GROUP_REACH))
 
     def call_cells(self, ratios: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the states of cells by segments, with NaN for the cells that allow no call."""
         states = np.full(ratios.shape, np.nan, np.float32)
-        usable, weights = self.usable(ratios), self.segments.weights
+        usable = self.usable(ratios)
         if usable.any():
             ratios = self.corrected(ratios[usable])
             groups = self.call_groups(ratios)
             start = groups.states[groups.of_cell]
-            factors = cell_factors(ratios, start, weights, self.thresholds)[:, None]
-            noise = long_run_noise(ratios, start / factors, weights, self.thresholds)
-            states[usable] = self._decode(ratios, factors, start, noise, _CELL_REACH)
+            factors = cell_factors(ratios, start, self.segments.weights, self.thresholds)
+            states[usable] = self._decode(ratios, factors[:, None], start, _CELL_REACH)
         return states
 
     def _decode(
-        self,
-        ratios: NDArray[np.float32],
-        factors: NDArray[np.float32],
-        start: NDArray[np.float32],
-        noise: NDArray[np.float32],
-        reach: int,
+        self, ratios: NDArray[np.float32], factors: NDArray[np.float32], start: NDArray[np.float32], reach: int
     ) -> NDArray[np.float32]:
-        variance = noise[:, None] ** 2 / self.segments.weights + self.thresholds.noise_floor**2
+        weights = self.segments.weights
+        variance = step_noise(ratios, weights)[:, None] ** 2 / weights + self.thresholds.noise_floor**2
         root_variance = variance * factors / 4
         return decode(ratios * factors, start, reach, root_variance, self.segments.opens_chromosome, self.thresholds)
 

@@ -7,11 +7,12 @@ from scipy import ndimage
 from .groups import stretch_means, stretch_width
 from .thresholds import CallerThresholds
 
-_FACTORS_PER_DOUBLING = 80
+# The factors must lie much closer than the least scatter, or the grid would choose among multiples.
+_FACTORS_PER_DOUBLING = 120
 _LEVELS_PER_UNIT = 200
 # Higher levels are too noisy to tell of the ploidy.
 _HIGHEST_LEVEL = 2.5
-_SCATTERS = np.geomspace(0.015, 0.2, 8, dtype=np.float32)
+_SCATTERS = np.geomspace(0.025, 0.2, 6, dtype=np.float32)
 # Below this exponent a density is nothing, and slow to compute.
 _FAR = -50
 _RESPONSES = np.arange(20, 2, -1) / 20
@@ -38,7 +39,7 @@ def _prior(thresholds: CallerThresholds) -> NDArray[np.float64]:
 def _evidence(
     levels: NDArray[np.float32], weights: NDArray[np.float32], thresholds: CallerThresholds, response: float = 1
 ) -> NDArray[np.float64]:
-    """Return the log likelihood of one profile's levels under each factor, at its best scatter and stray share.
+    """Return the log likelihood of one profile's levels under each factor, at the scatter that suits it best.
 
     Each state has the share of the genome that lies nearest to it, so unused states cost nothing. Stray levels follow
     a blurred copy of the levels' histogram, so only sharp peaks between states speak for a higher ploidy.
@@ -60,15 +61,16 @@ def _evidence(
     heights = (state_shares / (np.sqrt(2 * np.pi) * width)).astype(np.float32)
     scatter = _SCATTERS[:, None, None]
     whole = heights / scatter * np.exp(np.maximum(misses / (-2 * scatter**2), _FAR))
-    fits = [np.log((1 - share) * whole + share * stray) @ shares for share in thresholds.stray_shares]
-    return thresholds.n_levels * np.max(fits, axis=(0, 1))
+    density = (1 - thresholds.stray_share) * whole + thresholds.stray_share * stray
+    return thresholds.n_levels * (np.log(density) @ shares).max(axis=0)
 
 
 def fit_response(
     levels: NDArray[np.float32], weights: NDArray[np.float32], sizes: NDArray[np.intp], thresholds: CallerThresholds
 ) -> float:
     """Return the power of the copy number that ratios follow. It is 1 unless a tool has compressed them."""
-    say = sizes * levels.std(axis=1)
+    # Flat profiles fit any response.
+    say = sizes * np.maximum(levels.std(axis=1) - thresholds.noise_floor / 2, 0)
     if not say.any():
         return 1.0
     heard = np.argsort(-say)[:_RESPONSE_GROUPS]
@@ -78,7 +80,7 @@ def fit_response(
         for response in _RESPONSES
     ]
     means = np.average(scores, axis=1, weights=say[heard])
-    return float(_RESPONSES[np.argmax(means - thresholds.doubling_cost * (_RESPONSES != 1))])
+    return float(_RESPONSES[np.argmax(means - thresholds.response_cost * (_RESPONSES != 1))])
 
 
 def _kinship(levels: NDArray[np.float32], thresholds: CallerThresholds) -> NDArray[np.floating]:
@@ -99,7 +101,10 @@ def group_factors(
     logs = np.log(factors)
     evidence = np.array([_evidence(profile, weights, thresholds) for profile in levels])
     # Doublets and replication give single cells levels between states, so a level counts more if cells share it.
-    evidence *= (sizes / (sizes + 1))[:, None]
+    evidence *= (sizes / (sizes + thresholds.half_trusted_cells))[:, None]
+    # A nearly flat profile has few independent levels, and its odd ones are likelier bias than a ploidy above 2.
+    altered = np.mean(np.abs(levels - np.median(levels, axis=1, keepdims=True)) > thresholds.least_departure, axis=1)
+    evidence *= np.clip(altered / thresholds.fully_altered, thresholds.stray_share, 1)[:, None]
     alone = logs[(evidence + np.log(prior)).argmax(axis=1)]
     votes = np.exp(-np.square((logs - alone[:, None]) / _KIN_SCATTER) / 2)
     # A cell has no vote on itself.

@@ -77,7 +77,7 @@ class SharedSegments:
     def means(self, block: NDArray[np.floating]) -> NDArray[np.float32]:
         """Turn rows of all bins into each segment's mean."""
         sums = np.add.reduceat(fill_missing(block.take(self.columns, axis=1)), self.starts, axis=1)
-        return sums / self.n_bins.astype(np.float32)
+        return np.divide(sums, self.n_bins, dtype=np.float32)
 
     def ratios(self, block: NDArray[np.float32]) -> NDArray[np.float32]:
         """Turn cells by bins into each segment's ratio to the cell's mean."""

@@ -33,13 +33,16 @@ class CallerThresholds:
     lowest_ploidy: float = 1.3
     highest_ploidy: float = 7.0
     # The share of levels that need not lie on a whole state, as at breakpoints, and how widely they stray.
-    stray_shares: tuple[float, ...] = (0.05, 0.3)
+    stray_share: float = 0.1
     stray_blur: float = 0.2
-    # The evidence of a profile counts as that of so many independent levels.
-    n_levels: int = 60
+    # A profile counts as so many independent levels, and as half that in a group of so many cells.
+    n_levels: int = 150
+    half_trusted_cells: int = 6
+    # It counts as fewer if less than this share of its genome is altered.
+    fully_altered: float = 0.25
     doubling_cost: float = 5.0
     # Groups lend each other their ploidy in proportion to this power of their correlation.
-    kinship_power: int = 8
+    kinship_power: int = 4
     # A ploidy that no related cell has counts as this many cells.
     novelty: float = 0.02
 
@@ -47,12 +50,15 @@ class CallerThresholds:
     tail_freedom: float = 8.0
     breakpoint_cost: float = 7.0
 
-    # Ratios are damped if they follow a lower power of the copy number than this.
+    # Ratios are proportional to copies unless another power gains this much. Below the least power they are damped.
+    response_cost: float = 6.0
     least_response: float = 0.55
     # Events are damped if they are shallower than one copy in five, or lie far from whole states on a scale on which
-    # random levels score 0 and whole ones 1. This share of the cells may have such events, as failed cells do.
+    # random levels score 0 and whole ones 1.
     least_departure: float = 0.2
     least_wholeness: float = 0.4
+    # Failed cells have such events too, so a share of all cells, or a multiple of those with whole events, may.
     most_damped: float = 0.02
+    damped_per_whole: float = 3.0
     # Values have been smoothed if stretches differ by this many times the noise between neighbouring segments.
     smoothed_excess: float = 2.5

@@ -17,7 +17,7 @@ _CLUSTERING = ("{}", "X_{}", "{}_outlier", "{}_normal", "{}_novel", "{}_mapping"
 _SIGNATURES = (
     ("obs", ("{}_subtype", "{}_confidence"), _CLUSTERING),
     ("obs", ("{}_subclone", "{}_confidence"), (*_CLUSTERING, "{}_outlier_reason")),
-    ("obs", ("{}_clade", "{}_p_normal"), ("{}", "{}_novel", "{}_proba", "{}_dosage", "dna_bin")),
+    ("obs", ("{}_clade", "{}_p_normal"), ("{}", "{}_novel", "{}_proba", "{}_likelihood", "{}_dosage", "dna_bin")),
     ("obs", ("{}_malignant", "{}_p_malignant"), ("{}", "X_{}", "{}_confidence")),
     ("obs", ("{}n_breakpoints", "{}missing_share"), ("ploidy",)),
     ("var", ("{}placement", "{}chromosome"), ("start", "end", "dna_bin", "annotate_genes")),

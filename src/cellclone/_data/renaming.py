@@ -108,7 +108,13 @@ def _assignment_edits(fit: Fit, names: Names, entry: dict[str, Any], slots: Slot
         if unsaveable := [name for name in names.values() if "/" in name or name in (".", "_index")]:
             raise ValueError(f"A clone named {unsaveable[0]!r} cannot be saved as a column. Name it without '/'.")
         slots["obsm"][f"{key}_proba"] = _summed(table.T, table.columns, names).T
-        entry["proportions"] = _summed(entry["proportions"], table.columns, names).to_numpy().ravel()
+        priors = entry["proportions"]
+        entry["proportions"] = _summed(priors, table.columns, names).to_numpy().ravel()
+        # A merged clone's likelihood is the mean of its parts', each weighted by its prior.
+        weights = _summed(np.diag(priors), table.columns, names).div(entry["proportions"], axis=0)
+        if isinstance(likelihoods := adata.obsm.get(f"{key}_likelihood"), pd.DataFrame):
+            slots["obsm"][f"{key}_likelihood"] = likelihoods @ weights.set_axis(table.columns, axis=1).T
+            entry["baseline_cells"] = weights.to_numpy() @ entry["baseline_cells"]
         if (clades := f"{key}_clade") in adata.obs:
             renamed = _clade_names(obs_labels(adata, clades).categories, list(table.columns), names)
             _column_edits(adata, clades, renamed, slots)

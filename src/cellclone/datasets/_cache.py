@@ -10,6 +10,7 @@ _ROBUSTCLONE = f"{_GITHUB}/ucasdp/RobustClone/0369339004e0f1f8fbaa150faacbd09c05
 _KABEER = f"{_GITHUB}/molonc/drug_resistant_material/76efbc5dd0814c50d1e5870c30520c216c5afcaa/materials/cell_clones"
 _CONGAS = f"{_GITHUB}/caravagnalab/rcongas/ad4240bba5e1d2aff03e30e027daaee68e2eedb2/data"
 _CELLBENCH = f"{_GITHUB}/LuyiTian/sc_mixology/7d00ffb0bd043467f365a9358d7312f294f13c9f/data/csv"
+_ANNOTABLES = f"{_GITHUB}/stephenturner/annotables/d2e86c7e2ca024d332e0b77db208ae685f59a527/data"
 
 # Each file's folder, at a fixed commit, and its SHA-256.
 FILES = {
@@ -24,6 +25,9 @@ FILES = {
     "sc_dropseq.count.csv.gz": (_CELLBENCH, "98c0bb6a9fbf4b93967ef82cef9985d7691cf59a31dc5b0b3699f70ed1a0fd08"),
     "sc_dropseq.metadata.csv.gz": (_CELLBENCH, "4c48f3e13778e89192d9861095bc102cc0deb9eba1a7f47a093f5a058ce1aa6a"),
     "clonealign_data.rda": (_CONGAS, "d95dabbdf5b1998db54ecf07afadf1f000eea790a43770adab763cc8f7196892"),
+    "grch37.rda": (_ANNOTABLES, "09bf1a780c2be854b61dcdc676de4320452e338485966cd8c11b4b5ff9497a09"),
+    "grch38.rda": (_ANNOTABLES, "3bc604e67fb1ae4fd51c47612c7dc38f936dd889905724803290e5ff39634c45"),
+    "grcm38.rda": (_ANNOTABLES, "a2a24be672f70829ebf666a531621c201486c29f38fa883403c3c2a0c7d1c746"),
 }
 
 

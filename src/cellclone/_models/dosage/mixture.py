@@ -17,7 +17,7 @@ from .scores import Scorer, Scores, orthonormal
 
 # One copy in five, in a window where half of the genes follow dosage.
 LEAST_CHANGE = 0.1
-_USUAL_RESPONSE = 0.6
+USUAL_RESPONSE = 0.6
 _RESPONSE_RANGE = (0.1, 1.25)
 _START_STEPS = 15
 
@@ -180,7 +180,7 @@ def fit_known(scorer: Scorer, scores: Scores, doses: Floats, pseudocounts: Float
     n_cells, n_classes = len(scores.values), len(doses)
     even = np.full(n_classes, 1 / n_classes, np.float32)
     uniform = np.tile(even, (n_cells, 1))
-    first = Mixture.start(scorer, scores, doses, _USUAL_RESPONSE, np.zeros_like(doses), uniform, pseudocounts)
+    first = Mixture.start(scorer, scores, doses, USUAL_RESPONSE, np.zeros_like(doses), uniform, pseudocounts)
     favoured = np.unique(np.linspace(0, n_classes - 1, n_starts).round().astype(np.intp))
     fits = []
     for fractions in (even, *(0.3 * even + 0.7 * np.eye(n_classes, dtype=np.float32)[favoured])):

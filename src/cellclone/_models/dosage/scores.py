@@ -131,6 +131,10 @@ class Scorer:
         means = (profiles * self.scales).astype(np.float32)
         return means - np.outer(means @ self.scales, self.scales / (self.scales @ self.scales))
 
+    def window_at(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return the window that holds each column of the counts, or else the one before it."""
+        return np.maximum(np.searchsorted(self.genes[self.windows.starts], columns, "right") - 1, 0)
+
     def deviations(self, sample: Sample) -> Deviations:
         """Standardise any cells."""
         return self.baseline.deviations(sample.counts[:, self.genes])

@@ -1,0 +1,114 @@
+"""Tell malignant cells from normal ones by their aneuploidy."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from ..._arrays.labels import indicator
+from .arrays import Floats
+from .programmes import null_directions, null_variances
+from .references import Pseudobulks, References
+from .scores import Sample, ScoredSample, Scorer, Scores
+from .segments import Segmenter
+
+_MOST_GROUPS = 30
+_GROUP_DENSITY = 0.4
+# Neighbouring genes differ together from the nearest normal types, also without any change of dose.
+REFERENCE_INFLATION = 1.5
+LEAST_LOG_CHANGE = 0.15
+_LEAST_WINDOW_VARIANCE = 1e-3
+# The root mean square of a profile's segments at which a group is as likely malignant as not, and the doubt about it.
+_ANEUPLOIDY_THRESHOLD = 0.06
+_ANEUPLOIDY_DOUBT = 0.007
+_PRIOR_STEPS = 20
+
+
+def _directions(scorer: Scorer, deviations: Floats) -> Floats:
+    """Place cells by the direction of their programmes, which does not depend on their depth."""
+    places = deviations @ (scorer.axes / np.sqrt(np.linalg.norm(scorer.axes, axis=0)))
+    return places / np.maximum(np.linalg.norm(places, axis=1, keepdims=True), 1e-12)
+
+
+def _nearest(places: Floats, centres: Floats) -> NDArray[np.intp]:
+    return np.argmax(places @ centres.T - np.square(centres).sum(axis=1) / 2, axis=1)
+
+
+def expression_groups(scored: ScoredSample, seed: int) -> tuple[Floats, NDArray[np.intp]]:
+    """Over-cluster the cells by k-means, and return the centres and each cell's group."""
+    from sklearn.cluster import KMeans
+
+    places = _directions(scored.scorer, scored.deviations.values)
+    count = min(_MOST_GROUPS, int(np.sqrt(_GROUP_DENSITY * len(places))), len(np.unique(places, axis=0)))
+    if not places.size or count < 2:
+        return np.zeros((1, places.shape[1]), np.float32), np.zeros(len(places), np.intp)
+    centres = KMeans(count, n_init=1, random_state=seed).fit(places).cluster_centers_
+    used, groups = np.unique(_nearest(places, centres), return_inverse=True)
+    return centres[used], groups
+
+
+@dataclass(frozen=True)
+class Malignancy:
+    """Groups of similar cells, and the aneuploid profiles among them.
+
+    Attributes
+    ----------
+    centres, offsets
+        Each group's place, and what turns its cells' ratios to the sample's mean into ratios to a normal cell.
+    profiles, reliabilities
+        The piecewise-constant profiles of aneuploid groups, and the probability that each is a tumour's.
+    fractions
+        The share of each group's cells that have each profile and not a flat one.
+    """
+
+    scorer: Scorer
+    centres: Floats
+    offsets: Floats
+    profiles: Floats
+    reliabilities: Floats
+    inflation: float
+    fractions: Floats
+
+    @classmethod
+    def fit(cls, scored: ScoredSample, references: References, seed: int) -> "Malignancy":
+        """Find the aneuploid groups of a sample."""
+        scorer, scores = scored.scorer, scored.scores()
+        centres, groups = expression_groups(scored, seed)
+        bulks = Pseudobulks.of(scored.sample.counts[:, scorer.genes], groups)
+        logs, precisions = references.log_ratios(bulks, scorer.genes, scorer.windows)
+        segmenter = Segmenter(scorer.chromosomes, precisions)
+        segments = segmenter.fit(logs, _LEAST_WINDOW_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
+        reliabilities = expit((segments.std(axis=1) - _ANEUPLOIDY_THRESHOLD) / _ANEUPLOIDY_DOUBT)
+        aneuploid = segments.any(axis=1)
+
+        members = indicator(groups)
+        means = members @ (scores.weights[:, None] * scores.values) / (members @ scores.weights**2 + 1e-9)[:, None]
+        offsets = np.expm1(logs - np.median(logs, axis=1, keepdims=True)) - means / scorer.scales
+        profiles, inflation = np.expm1(segments[aneuploid]), 1.0
+        if aneuploid.any():
+            null = null_directions(scorer, np.vstack([profiles, -profiles]))[1]
+            inflation = max(null_variances(scores.values - scores.weights[:, None] * means[groups], null).mean(), 1)
+        fractions = np.full((len(centres), len(profiles)), 0.5)
+        model = cls(scorer, centres, offsets, profiles, reliabilities[aneuploid], inflation, fractions)
+        evidence = model._evidence(scores, groups)
+        for _ in range(_PRIOR_STEPS):
+            carriers = members @ expit(evidence + logit(fractions)[groups])
+            fractions = (carriers + 0.1) / (np.bincount(groups)[:, None] + 0.2)
+        return replace(model, fractions=fractions)
+
+    def _evidence(self, scores: Scores, groups: NDArray[np.intp]) -> Floats:
+        """Return each cell's log likelihood ratio of each profile against a flat one."""
+        means, weights = self.scorer.means(self.profiles), scores.weights[:, None]
+        products = scores.values @ means.T + weights * (self.scorer.means(self.offsets) @ means.T)[groups]
+        return weights * (products - weights * np.square(means).sum(axis=1) / 2) / self.inflation
+
+    def predict(self, sample: Sample) -> tuple[Floats, Floats]:
+        """Return any cells' probabilities of being malignant, and their ratios to a normal cell in each window."""
+        deviations = self.scorer.deviations(sample)
+        scores = self.scorer.score(sample, deviations)
+        groups, filled = _nearest(_directions(self.scorer, deviations.values), self.centres), scores.weights > 0
+        carries = expit(self._evidence(scores, groups) + logit(self.fractions)[groups])
+        own = scores.values / np.where(filled, scores.weights, 1)[:, None] / self.scorer.scales
+        ratios = np.maximum(1 + filled[:, None] * (own + self.offsets[groups]), 0)
+        return filled * np.max(carries * self.reliabilities, axis=1, initial=0), ratios

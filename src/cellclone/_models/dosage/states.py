@@ -1,0 +1,45 @@
+"""Turn ratios from expression into relative copy numbers, on a scale where 2 is a cell's typical level."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats
+from .malignancy import LEAST_LOG_CHANGE, REFERENCE_INFLATION
+from .mixture import LEAST_CHANGE, USUAL_RESPONSE
+from .segments import Segmenter
+
+_SMOOTHED_WINDOWS = 3
+_LEAST_RATIO = 0.05
+
+
+def cell_copies(ratios: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.float32]:
+    """Average each cell's ratios with those of the windows beside them."""
+    places = np.arange(len(chromosomes))
+    near = (np.abs(places[:, None] - places) <= _SMOOTHED_WINDOWS) & (chromosomes[:, None] == chromosomes)
+    smoothed = np.asarray(ratios, np.float32) @ (near / near.sum(axis=0)).astype(np.float32)
+    return np.maximum(2 + (smoothed - 1) * (2 / USUAL_RESPONSE), 0, dtype=np.float32)
+
+
+def clone_states(
+    means: Floats, sizes: NDArray[np.integer], cell_variance: float, chromosomes: NDArray[np.integer]
+) -> NDArray[np.float32]:
+    """Return whole, piecewise-constant copy numbers for clones with these `means` of ratios and `sizes`.
+
+    Each clone is told as its difference from the nearest larger one, or from a normal cell. Two clones then differ only
+    where their cells do, and not wherever a shared segment lies near a threshold.
+    """
+    segmenter = Segmenter(chromosomes, np.ones(len(chromosomes)))
+    logs = np.log(np.maximum(np.vstack([means, np.ones(len(chromosomes))]), _LEAST_RATIO))
+    variances = np.append(cell_variance / sizes, 0) + 1e-6
+    levels, states, done = np.ones(logs.shape), np.full(logs.shape, 2, np.float32), [len(means)]
+    for clone in np.argsort(-sizes, kind="stable"):
+        parent = done[np.argmin(np.var(logs[done] - logs[clone], axis=1))]
+        least = LEAST_LOG_CHANGE if parent == len(means) else LEAST_CHANGE
+        difference = logs[[clone]] - logs[parent]
+        change = segmenter.fit(difference, variances[clone] + variances[parent], REFERENCE_INFLATION, least)[0]
+        levels[clone] = levels[parent] * np.exp(change)
+        copies = np.abs(levels[clone] - levels[parent]) * (2 / USUAL_RESPONSE)
+        # Expression cannot show that no copy is left.
+        states[clone] = np.maximum(states[parent] + np.sign(change) * np.maximum(np.rint(copies), 1), 1)
+        done.append(int(clone))
+    return states[:-1]

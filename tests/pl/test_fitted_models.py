@@ -94,3 +94,16 @@ def test_the_cut_leaves_as_many_branches_as_there_are_clusters():
     ax = cc.pl.model_selection(ad.AnnData(obs=obs, uns={"dacal": entry}), show=False)
     assert list(ax.lines[0].get_ydata()) == [4, 4]
     assert [label.get_text() for label in ax.get_xticklabels()] == list(obs["dacal_subtype"])
+
+
+def test_clones_from_rna_alone_are_drawn_as_relative(printed):
+    rna = cc.datasets.simulate_clones(n_cells=10, n_clones=2, n_branch_events=8, normal_share=0.3)["rna"]
+    cc.tl.infer_clones(rna, normal=("clone", "normal"))
+    for plot, words in {
+        cc.pl.clone_heatmap: "Relative\ncopy number",
+        cc.pl.clone_profiles: "Relative copy number",
+    }.items():
+        plot(rna, show=False)
+        assert words in printed()
+    cc.pl.clone_tree(rna, show=False)
+    assert {"0", "normal"} <= {text.split()[0] for text in printed()}

@@ -12,6 +12,7 @@ import cellclone as cc
 from cellclone._data.clone_trees import clone_events
 from cellclone._data.copy_numbers import read_copy_numbers
 from cellclone._genome.cytobands import region_name
+from cellclone._genome.genes import gene_bins
 from cellclone._genome.karyotype import autosomes, bin_lengths, is_normal, ploidy
 from cellclone._genome.profiles import breakpoints
 
@@ -219,3 +220,29 @@ def test_a_loss_before_a_doubling_is_a_loss_in_both_tables():
     dna = with_haplotypes(True, a=(one, one), b=(doubled, genome((span("17"), 0))))
     assert events_of(dna) == [["b", "loss", "chr17"], ["b", "doubling", "genome"]]
     assert [row[2:] for row in neighbour_events(dna) if row[-1] != "doubling"] == [["17", 2, 2, "loss"]]
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_clones_from_rna_alone_are_found_and_shown_as_relative(alone, tmp_path):
+    mdata = cc.datasets.simulate_clones(n_cells=10, n_clones=2, n_branch_events=8, normal_share=0.3)
+    rna = mdata["rna"]
+    cc.tl.infer_clones(rna, normal=("clone", "normal"))
+    data = rna if alone else mdata
+    profiles, tree = cc.tl.clone_profiles(data), cc.tl.clone_tree(data)
+    for result in (profiles, tree):
+        result.write_h5ad(tmp_path / "result.h5ad")
+        assert (result.uns["relative"], result.obs.query("normal").index.tolist()) == (True, ["normal"])
+    assert profiles.obs["ploidy"].isna().all()
+    assert cc.tl.clone_composition(data)["fraction"].sum() == pytest.approx(1)
+
+    genes = cc.tl.clone_genes(data, list(rna.var_names)).query("not normal").dropna(subset="state")
+    true_clone = pd.crosstab(rna.obs["rna_clone"], rna.obs["clone"]).idxmax(axis=1)
+    true_states = mdata["dna"].varm["true_states"]
+    bins = true_states.index[gene_bins(genes, mdata["dna"].var)]
+    truth = [true_states.at[name, true_clone[clone]] for name, clone in zip(bins, genes["clone"], strict=True)]
+    assert np.corrcoef(genes["state"], truth)[0, 1] > 0.6
+
+    cc.io.write_seg(data, tmp_path / "clones.seg")
+    assert pd.read_csv(tmp_path / "clones.seg", sep="\t").columns[-1] == "relative_copy_number"
+    with pytest.raises(ValueError, match="absolute copy numbers"):
+        cc.io.write_medicc2(data, tmp_path / "clones.tsv")

@@ -15,6 +15,7 @@ from .._genome.profiles import bins_of, consensus_states
 from .alleles import ALLELE_LAYERS, Alleles, read_alleles
 from .copy_numbers import CopyNumbers, read_copy_numbers
 from .fits import fit_behind
+from .inferred import inferred_copies
 from .labels import read_labels
 from .modalities import modality, select_matrix
 
@@ -143,5 +144,9 @@ def summarise_clones(adata: AnnData, copies: CopyNumbers, labels: pd.Categorical
 def current_clones(adata: AnnData, key: str, layer: str | None = None, option: str = "layer") -> Clones:
     """Compute the consensus of each label in `obs[key]`, leaving out outliers and cells without a label."""
     labels = read_labels(adata, None, key, "cc.tl.scgal")
+    if layer is None and (inferred := inferred_copies(adata, key)) is not None:
+        bins, genome = inferred.windows, adata.uns.get("genome")
+        copies, gaps = CopyNumbers(inferred.cells(), bins), np.zeros(len(bins), bool)
+        return Clones(labels, inferred.states(labels), bins, gaps, copies, genome=genome, relative=True)
     copies = fitted_copy_numbers(adata, key, layer, option)
     return summarise_clones(adata, copies, labels, is_total=layer not in ALLELE_LAYERS)

@@ -101,10 +101,3 @@ def segments(profile: NDArray[Any], bins: pd.DataFrame) -> pd.DataFrame:
     """Return one profile's runs of equal state: `chromosome`, `start`, `end`, `n_bins` and `state`, without NaN."""
     table, states = shared_segments(profile[None], bins)
     return table.assign(state=states[0]).dropna(subset="state").reset_index(drop=True)
-
-
-def ploidy(profiles: NDArray[Any], bins: pd.DataFrame) -> NDArray[np.float64]:
-    """Return each profile's mean copy number, weighting the bins that have a value by their length."""
-    lengths = np.where(bins["chromosome"].notna(), bins["end"] - bins["start"] + 1, 0).astype(np.float64)
-    covered = ~np.isnan(profiles) @ lengths
-    return np.nan_to_num(profiles) @ lengths / np.where(covered > 0, covered, np.nan)

@@ -38,6 +38,8 @@ def draw_events(ax: Axes, tree: AnnData, y: dict[str, int]) -> None:
     genome = GenomeAxis(tree.var)
     ax.hlines(list(y.values()), 0, genome.length, color=RULE, linewidth=0.5)
     genome.draw(ax, color=MISSING)
+    if tree.uns["relative"]:
+        ax.set_xlabel(f"{ax.get_xlabel()} (changes in relative copy number)")
     for (kind, node), events in tree.uns["events"].groupby(["kind", "node"], observed=True):
         if kind in _NEUTRAL:
             _draw_bars(ax, events, genome, y[node] - 0.15, 0.3, _NEUTRAL[kind][1])

@@ -7,6 +7,7 @@ from ._clone_tree import clone_tree
 from ._composition_test import composition_test
 from ._corrected_expression import corrected_expression
 from ._dacal import dacal
+from ._infer_clones import infer_clones
 from ._map_query import map_query
 from ._markers import markers
 from ._name_types import name_types
@@ -23,6 +24,7 @@ __all__ = [
     "composition_test",
     "corrected_expression",
     "dacal",
+    "infer_clones",
     "map_query",
     "markers",
     "name_types",

@@ -15,7 +15,7 @@ def _example_scene(request):
     if not isinstance(request.node, pytest.DoctestItem):
         return
     monkeypatch = request.getfixturevalue("monkeypatch")
-    if any(re.search(r"\.(sa501|cellbench)\(", example.source) for example in request.node.dtest.examples):
+    if any(re.search(r"\.(sa501|cellbench|genes)\(", example.source) for example in request.node.dtest.examples):
         if not os.environ.get("CELLCLONE_DATA"):
             pytest.skip("CELLCLONE_DATA is not set")
         monkeypatch.setenv("CELLCLONE_CACHE", str(Path(os.environ["CELLCLONE_DATA"]).resolve() / "originals"))

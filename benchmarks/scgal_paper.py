@@ -11,7 +11,7 @@ from anndata import AnnData
 from scgal_accuracy import fit, labelled, score
 
 import cellclone as cc
-from cellclone._models.scgal.recipe import PRESETS
+from cellclone._models.scgal.config import PRESETS
 
 SEEDS = range(int(os.environ.get("SCGAL_SEEDS", 3)))
 

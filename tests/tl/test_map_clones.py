@@ -7,8 +7,6 @@ import pytest
 
 import cellclone as cc
 
-pytest.importorskip("torch")
-
 CELLS = cc.datasets.simulate_clones(n_cells=400, n_rna_cells=0, bin_size=1_000_000, normal_share=0.1)["dna"]
 
 
@@ -88,6 +86,21 @@ def test_a_clone_that_the_reference_lacks_is_novel(query):
     assert query.obs["scgal_novel"].tolist() == (query.obs["clone"] == "B").tolist()
 
 
+def test_labels_are_mapped_by_their_present_names(query, reference):
+    renamed = reference.copy()
+    cc.tl.relabel(renamed, {"0": "major", "1": "minor", "2": "minor"}, key="scgal")
+    before, after = (mapped(query, fitted).obs["scgal"] for fitted in (reference, renamed))
+    assert after.tolist() == before.astype(str).replace({"0": "major", "1": "minor", "2": "minor"}).tolist()
+
+
+def test_a_new_clone_beyond_the_sample_of_a_large_query_is_novel_on_every_seed(query, monkeypatch):
+    monkeypatch.setattr("cellclone._models.scgal.novelty.MOST_CELLS", 100)
+    partial = cc.tl.scgal(CELLS[::2][CELLS.obs["clone"][::2] != "B"], copy=True, max_epochs=2)
+    results = [cc.tl.map_query(query, partial, key="scgal", rng=seed, copy=True) for seed in range(2)]
+    assert len({result.uns["scgal_mapping"]["params"]["seed"] for result in results}) == 2
+    assert all(result.obs["scgal_novel"].equals(query.obs["clone"] == "B") for result in results)
+
+
 def test_another_tumour_is_novel_throughout(reference):
     other = cc.datasets.simulate_clones(n_cells=40, n_rna_cells=0, bin_size=1_000_000, rng=1)["dna"]
     assert mapped(other, reference).obs["scgal_novel"].all()
@@ -123,12 +136,12 @@ def arrays_of(model, path=()):
 
 @pytest.mark.parametrize("damage", ["lost", "cut short", "not finite"])
 def test_damage_to_any_array_of_the_model_is_recognised(query, reference, damage):
-    model, query = reference.uns["scgal"], query[:3].copy()
-    paths, unnoticed = list(arrays_of({part: model[part] for part in ("clones", "encoder", "bins")})), []
+    model, query = reference.uns["scgal"]["model"], query[:3].copy()
+    paths, unnoticed = list(arrays_of(model)), []
     assert len(paths) > 30
     for *parents, name in paths:
         damaged = reference.copy()
-        holder = damaged.uns["scgal"]
+        holder = damaged.uns["scgal"]["model"]
         for parent in parents:
             holder = holder[parent]
         value = holder.pop(name)

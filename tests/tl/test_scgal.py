@@ -1,16 +1,15 @@
 """What the default recipe finds in tumours with known clones."""
 
-import re
-
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.cluster.hierarchy import fcluster, is_monotonic, is_valid_linkage
 
 import cellclone as cc
 
-pytest.importorskip("torch")
+SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
 def simulate(**options):
@@ -19,7 +18,7 @@ def simulate(**options):
 
 
 def fit(dna, **options):
-    return cc.tl.scgal(dna, copy=True, **options).obs
+    return cc.tl.scgal(dna, copy=True, max_epochs=1, **options).obs
 
 
 def ari(obs):
@@ -44,27 +43,45 @@ def test_planted_clones_are_found(n_clones, n_cells):
     assert obs["scgal_outlier"].mean() < 0.03
 
 
-def test_a_clone_of_one_percent_with_two_more_arms_is_found():
-    dna = simulate(n_cells=1000, n_clones=1)
+@SEEDS
+def test_a_clone_of_one_percent_with_two_more_arms_is_found(seed):
+    dna = simulate(n_cells=1000, n_clones=1, rng=seed)
     dna.X[:10, span(dna, "5", 0, 48) | span(dna, "12", 36, 134)] += 1
     assert fit(dna)["scgal"].tolist() == ["1"] * 10 + ["0"] * 990
 
 
 def test_very_noisy_calls_keep_their_clones_and_gain_none():
-    options = {"n_cells": 200, "noise": 20, "bin_size": 500_000, "rng": 2}
-    assert ari(fit(simulate(n_clones=4, **options))) > 0.85
-    assert fit(simulate(n_clones=1, **options))["scgal"].nunique() == 1
+    options = {"n_cells": 200, "noise": 20, "bin_size": 500_000}
+    fits = [fit(simulate(n_clones=4, rng=seed, **options)) for seed in range(3)]
+    assert [obs["scgal"].nunique() for obs in fits] == [4] * 3
+    assert min(map(ari, fits)) > 0.85
+    assert [fit(simulate(n_clones=1, rng=seed, **options))["scgal"].nunique() for seed in range(3)] == [1] * 3
 
 
-def test_large_clones_that_differ_by_less_than_their_noise_stay_apart():
-    obs = fit(simulate(n_cells=1000, n_clones=4, noise=8, n_branch_events=1, bin_size=500_000, rng=12))
-    assert (obs["scgal"].nunique(), ari(obs) > 0.9) == (4, True)
+@pytest.fixture(scope="module")
+def close_clones():
+    options = {"n_cells": 1000, "n_clones": 4, "noise": 8, "n_branch_events": 1, "bin_size": 500_000}
+    tumours = [simulate(rng=seed, **options) for seed in (0, 1, 2, 12)]
+    return [dna.obs.assign(**fit(dna)[["scgal", "scgal_confidence", "scgal_outlier"]]) for dna in tumours], tumours
+
+
+def test_large_clones_that_differ_by_less_than_their_noise_stay_apart(close_clones):
+    """The bound is the accuracy of giving each cell the nearest true profile."""
+    for obs, dna in zip(*close_clones, strict=True):
+        errors = [(profile.to_numpy() != dna.X).sum(axis=1) for _, profile in dna.varm["true_states"].items()]
+        assert obs["scgal"].nunique() == 4
+        assert ari(obs) > cc.metrics.ari(obs["clone"], np.argmin(errors, axis=0))
+    assert ari(close_clones[0][-1]) > 0.9
 
 
 def test_artefacts_are_flagged_and_found_no_clone(mixed):
     flagged = mixed.obs.groupby("kind", observed=True)["scgal_outlier"].mean()
     assert flagged[["s_phase", "noisy", "doubled"]].min() > 0.95
     assert flagged[["tumour", "normal"]].max() < 0.02
+    reasons = mixed.obs.groupby("kind", observed=True)["scgal_outlier_reason"].value_counts().unstack().idxmax(axis=1)
+    assert reasons[["s_phase", "doubled"]].tolist() == ["noisy", "ploidy"]
+    assert mixed.obs["scgal_outlier_reason"].notna().equals(mixed.obs["scgal_outlier"])
+    assert (mixed.obs["scgal_confidence"] == 0).equals(mixed.obs["scgal_outlier"])
     assert mixed.obs["scgal"].nunique() == 5
     assert ari(mixed.obs.query("kind in ['tumour', 'normal', 'doubled']")) == 1
 
@@ -99,22 +116,18 @@ def test_a_homozygous_deletion_is_told_from_one_copy():
     cc.tl.scgal(dna)
     assert dna.obs["scgal"].tolist() == ["1"] * 50 + ["0"] * 100
     events = dna.uns["scgal"]["events"][["clone", "relative", "chromosome", "start", "end", "state", "relative_state"]]
-    assert events.to_numpy().tolist() == [["0", "1", "9", 1, 40_000_000, 1, 0], ["1", "0", "9", 1, 40_000_000, 0, 1]]
+    assert events.to_numpy().tolist() == [["1", "0", "9", 1, 40_000_000, 0, 1]]
 
 
 def test_the_events_are_the_true_differences_from_the_nearest_relative(mixed):
     events, bins = mixed.uns["scgal"]["events"], mixed.var
     truth = mixed.varm["true_states"].astype(int).assign(normal=2)
     names = pd.crosstab(mixed.obs["scgal"], mixed.obs["clone"]).idxmax(axis=1)
-    assert set(events["clone"]) == set(names.index)
-    sisters = re.search(r"\((\w),(\w)\)", mixed.uns["true_tree"]).groups()
-    assert {sisters, sisters[::-1]} <= set(zip(events["clone"].map(names), events["relative"].map(names), strict=True))
-    for (clone, relative), rows in events.groupby(["clone", "relative"], observed=True):
-        ours, rebuilt = truth[names[clone]], truth[names[relative]].copy()
-        for event in rows.itertuples():
-            inside = (bins["chromosome"] == event.chromosome) & bins["start"].between(event.start, event.end)
-            rebuilt[inside] = event.state
-        assert (rebuilt != ours).mean() < 0.002
+    assert set(events["clone"]) == set(names.index[names != "normal"])
+    for event in events.itertuples():
+        inside = (bins["chromosome"] == event.chromosome) & bins["start"].between(event.start, event.end)
+        states = truth.loc[inside, [names[event.clone], names[event.relative]]].median().tolist()
+        assert states == [event.state, event.relative_state]
 
 
 def test_labels_are_nested_strings_numbered_by_falling_size(mixed):
@@ -148,9 +161,10 @@ def test_n_clones_cuts_one_hierarchy():
     assert [cuts.groupby(fine, observed=True)[coarse].nunique().max() for coarse, fine in ((2, 4), (4, 6))] == [1, 1]
 
 
-def test_confidence_tracks_the_share_of_right_labels():
-    obs = fit(simulate(n_cells=800, noise=8, n_branch_events=1, bin_size=500_000, rng=3), n_clones=3)
-    right = obs["scgal"].map(pd.crosstab(obs["scgal"], obs["clone"]).idxmax(axis=1)).astype(str) == obs["clone"]
+def test_confidence_tracks_the_share_of_right_labels(close_clones):
+    obs = pd.concat([obs.assign(found=obs["scgal"].astype(str) + f" {run}") for run, obs in enumerate(close_clones[0])])
+    obs = obs[~obs["scgal_outlier"]].reset_index()
+    right = obs["found"].map(pd.crosstab(obs["found"], obs["clone"]).idxmax(axis=1)).astype(str) == obs["clone"]
     sure = obs["scgal_confidence"] > 0.95
     assert (~sure).sum() > 30
     assert right[sure].mean() > 0.98
@@ -183,7 +197,7 @@ def test_identical_cells_are_one_clone():
 
 
 def test_a_fit_on_a_gpu_finds_the_clones_and_maps_on_a_cpu():
-    if not pytest.importorskip("torch").cuda.is_available():
+    if not torch.cuda.is_available():
         pytest.skip("There is no GPU")
     mdata = cc.datasets.simulate_clones(n_cells=200, n_rna_cells=100, n_genes=400, bin_size=2_000_000)
     cc.tl.scgal(mdata, device="cuda")
@@ -207,9 +221,11 @@ def test_the_published_clones_of_ov2295_are_found(real):
     assert ari(fit(real("cn/ov2295_dna"))) >= 0.75
 
 
-def test_replicating_cells_do_not_swell_a_rare_clone(real):
+def test_replicating_cells_are_flagged_and_found_no_clone(real):
+    """The authors of CCNMF removed these cells as replicating or noisy."""
     obs = fit(real("cn/nci_n87_dna"))
-    assert obs["scgal_outlier"].mean() > 0.2
+    flagged = obs.groupby("kept_by_ccnmf", observed=True)["scgal_outlier"].mean()
+    assert (flagged[True] < 0.1, flagged[False] > 0.75) == (True, True)
     assert obs.groupby("scgal", observed=True)["scgal_outlier"].mean().max() < 0.5
 
 

@@ -6,17 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
 import cellclone as cc
 
-torch = pytest.importorskip("torch")
-
 TUMOUR = cc.datasets.simulate_clones(n_cells=90, n_clones=3, n_rna_cells=40, n_genes=200, bin_size=2_000_000)
 DNA, RNA = TUMOUR["dna"], TUMOUR["rna"]
-COLUMNS = ["scgal", "scgal_subclone", "scgal_confidence", "scgal_outlier", "scgal_normal"]
+COLUMNS = ["scgal", "scgal_subclone", "scgal_confidence", "scgal_outlier", "scgal_outlier_reason", "scgal_normal"]
 
 
 def with_values(values, var=None):
@@ -111,7 +110,7 @@ def test_missing_values_make_no_clone_and_an_empty_cell_is_an_outlier():
     dna = fit(with_values(values))
     assert_planted(dna[:-1])
     assert dna.obs["scgal_outlier"].iloc[-1]
-    assert dna.obs["scgal_confidence"].iloc[-1] < 0.6
+    assert (dna.obs["scgal_outlier_reason"].iloc[-1], dna.obs["scgal_confidence"].iloc[-1]) == ("empty", 0)
     assert np.isfinite(dna.obsm["X_scgal"]).all()
 
 
@@ -216,6 +215,9 @@ REFUSALS = {
     "`device`": (DNA, RNA, {"device": "tpu"}),
     "`hidden_sizes`": (DNA, RNA, {"hidden_sizes": 64}),
     "`batch_size`": (DNA, RNA, {"batch_size": 1}),
+    "`min_cells`": (DNA, RNA, {"min_cells": 1}),
+    "`min_divergence` is a fraction": (DNA, RNA, {"min_divergence": 5}),
+    "Every cell has no copies": (with_values(np.where(np.arange(DNA.n_vars) % 3, 0, DNA.X)), RNA, {}),
     "`n_clones` must": (DNA, RNA, {"n_clones": 2.5}),
     "only 90 cells": (DNA, RNA, {"n_clones": 91}),
     "can be told apart": (DNA, RNA, {"n_clones": 60, "max_epochs": 1}),
@@ -235,12 +237,29 @@ def test_a_refusal_names_its_cause_and_writes_nothing(message):
     np.testing.assert_array_equal(held.X, dna.X)
 
 
+@pytest.mark.parametrize("kept_in", ["counts", "raw", None])
+def test_scaled_expression_gives_way_to_its_counts(plain, kept_in):
+    rna = RNA.copy()
+    if kept_in == "counts":
+        rna.layers["counts"] = rna.X.copy()
+    elif kept_in == "raw":
+        rna.raw = rna.copy()
+    rna.X = rna.X.toarray().astype(np.float32)
+    sc.pp.scale(rna)
+    mdata = md.MuData({"dna": DNA.copy(), "rna": rna})
+    if kept_in:
+        assert_same_results(fit(mdata)["dna"], fit(TUMOUR)["dna"])
+    else:
+        with pytest.warns(UserWarning, match="scaled, so the DNA is used alone"):
+            assert_same_results(fit(mdata)["dna"], plain)
+
+
 def test_an_interrupt_leaves_the_earlier_fit(plain, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     dna = plain.copy()
-    monkeypatch.setattr("cellclone.tl._scgal.clone_events", interrupt)
+    monkeypatch.setattr("cellclone._data.scgal_results.clone_events", interrupt)
     with pytest.raises(KeyboardInterrupt):
         cc.tl.scgal(dna, rng=1, n_clones=2, max_epochs=1)
     assert_same_results(dna, plain)

@@ -3,27 +3,27 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-import cellclone as cc  # noqa: E402
-from cellclone._models.runtime import seeded  # noqa: E402
-from cellclone._models.scgal import embedding, mixture, networks  # noqa: E402
-from cellclone._models.scgal.recipe import PRESETS  # noqa: E402
+import cellclone as cc
+from cellclone._models.runtime import seeded
+from cellclone._models.scgal import embedding, networks
+from cellclone._models.scgal import gaussian_mixture as mixture
+from cellclone._models.scgal.config import PRESETS
 
 PAPER, CPU = PRESETS["paper"], torch.device("cpu")
-QUICK = replace(PAPER, mixture_starts=2)
 
 
 def layers(network):
     return [layer.out_features if isinstance(layer, torch.nn.Linear) else type(layer).__name__ for layer in network]
 
 
-def trainer(recipe=PAPER, n_rna=50, dosage=None):
+def trainer(config=PAPER, n_rna=50, dosage=None):
     rng = np.random.default_rng(0)
-    rna = embedding.RealExpression(rng.random((50, 30), np.float32), n_rna, dosage) if n_rna else None
-    return embedding.Trainer(rng.random((100, 40), np.float32), 100, rna, recipe, CPU)
+    rna = embedding.RealExpression(n_rna, rng.random((50, 30), np.float32), dosage) if n_rna else None
+    return embedding.AdversarialTrainer(rng.random((100, 40), np.float32), 100, rna, config, CPU)
 
 
 def blobs(sizes):
@@ -96,40 +96,47 @@ def test_minibatches_are_in_proportion_to_the_modalities(n_rna, rna_batch):
 
 
 def test_the_search_stops_once_the_least_bic_has_stood_more_than_ten_times():
-    best, curve = mixture.select_mixture(blobs([150, 100, 50]), mixture.cluster_counts(300, QUICK), QUICK, 0)
-    assert best.n_components == 3
+    best, curve = mixture.select_mixture(blobs([150, 100, 50]), mixture.cluster_counts(300), 0, starts=2)
+    assert len(best.weights) == 3
     assert curve["n_clusters"].tolist() == list(range(1, 15))
 
 
 def test_a_mixture_with_a_cluster_of_under_three_cells_is_invalid():
-    best, curve = mixture.select_mixture(blobs([60, 40, 2]), [1, 2, 3], QUICK, 0)
+    best, curve = mixture.select_mixture(blobs([60, 40, 2]), [1, 2, 3], 0, starts=2)
     assert curve["bic"].idxmin() == 2
-    assert (curve["valid"].tolist(), best.n_components) == ([True, True, False], 2)
-    assert mixture.select_mixture(blobs([60, 40, 3]), [1, 2, 3], QUICK, 0)[0].n_components == 3
+    assert (curve["valid"].tolist(), len(best.weights)) == ([True, True, False], 2)
+    assert len(mixture.select_mixture(blobs([60, 40, 3]), [1, 2, 3], 0, starts=2)[0].weights) == 3
 
 
 def test_at_most_thirty_clusters_are_tried_and_one_for_ten_cells():
-    assert [max(mixture.cluster_counts(n_cells, PAPER)) for n_cells in (10, 260, 5000)] == [1, 26, 30]
+    assert [max(mixture.cluster_counts(n_cells)) for n_cells in (10, 260, 5000)] == [1, 26, 30]
 
 
 def test_the_preset_runs_end_to_end_with_the_options_that_the_paper_varies():
     tumour = {"n_cells": 60, "n_clones": 2, "n_branch_events": 10, "noise": 0.3, "bin_size": 5_000_000}
     mdata = cc.datasets.simulate_clones(n_rna_cells=40, n_genes=200, **tumour)
     options = {"hidden_sizes": [64, 32], "latent_dim": 2, "reconstruction_weight": 8, "pool_size": 32}
-    cc.tl.scgal(mdata, preset="paper", max_epochs=60, learning_rate=0.005, n_clones=2, **options)
-    dna = mdata["dna"]
-    model = dna.uns["scgal"]
-    assert cc.metrics.ari(dna.obs["clone"], dna.obs["scgal"]) > 0.9
+    options |= {"preset": "paper", "max_epochs": 60, "learning_rate": 0.005, "n_clones": 2}
+    fits = [cc.tl.scgal(mdata, rng=seed, copy=True, **options)["dna"] for seed in range(3)]
+    model = fits[0].uns["scgal"]
+    # The published recipe swings with the seed.
+    assert np.median([cc.metrics.ari(dna.obs["clone"], dna.obs["scgal"]) for dna in fits]) > 0.9
     assert list(model["model"]["encoder"]["sizes"][1:]) == [64, 32, 2]
     assert (model["params"]["reconstruction_weight"], model["params"]["pool_size"]) == (8, 32)
     assert list(model["history"]) == ["reconstruction", "generator", "discriminator"]
     assert model["history"]["reconstruction"].iloc[59] < model["history"]["reconstruction"].iloc[0] / 5
 
 
-def test_the_preset_takes_its_labels_from_the_mixture_of_least_bic():
-    dna = cc.datasets.simulate_clones(n_cells=40, n_clones=2, n_rna_cells=0, bin_size=5_000_000)["dna"]
-    cc.tl.scgal(dna, preset="paper", max_epochs=20)
+@pytest.mark.parametrize("seed", range(2))
+def test_the_preset_takes_its_labels_from_the_mixture_of_least_bic_and_maps_by_it(seed):
+    tumour = {"n_cells": 40, "n_clones": 2, "n_branch_events": 10, "bin_size": 5_000_000}
+    dna = cc.datasets.simulate_clones(n_rna_cells=0, **tumour)["dna"]
+    cc.tl.scgal(dna, preset="paper", max_epochs=40, rng=seed)
     curve = dna.uns["scgal"]["bic"].query("valid")
     assert dna.obs["scgal"].nunique() == curve.loc[curve["bic"].idxmin(), "n_clusters"]
+    # BIC cuts clones into pieces, but no piece mixes the two.
+    assert pd.crosstab(dna.obs["scgal"], dna.obs["clone"]).max(axis=1).sum() >= 38
     assert list(dna.uns["scgal"]["history"]) == ["reconstruction"]
     assert dna.obsm["X_scgal"].shape == (40, 3)
+    mapped = cc.tl.map_query(dna, dna, key="scgal", copy=True)
+    pd.testing.assert_frame_equal(mapped.obs[dna.obs.columns], dna.obs)

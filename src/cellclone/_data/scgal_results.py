@@ -8,42 +8,56 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._genome.builds import build_name
-from .._genome.profiles import bins_of
-from .._models.scgal.calls import Calls
-from .copy_numbers import read_copy_numbers
+from .._arrays.labels import number_by_size
+from .._models.hierarchy import cut
+from .._models.runtime import resolve_device
+from .._models.scgal.genomes import REASONS, SOUND
+from .._models.scgal.model import Calls, FittedClones, ScgalModel, confidence_in, predict, recut
+from .clone_trees import clone_events
+from .clones import fitted_copy_numbers
+from .copy_numbers import CopyNumbers, read_copy_numbers
 from .fits import Fit, fit_entry
 from .modalities import obs_labels
-from .scgal_query import AlignedCopies, bin_alignment, missing_share
+from .results import string_labels
+from .scgal_input import aligned_tracks, check_builds, missing_share
 
 Slots = dict[str, dict[str, Any]]
 
 
-def obs_columns(key: str, calls: Calls, clone_names: pd.Categorical, subclone_names: pd.Index) -> dict[str, Any]:
+def _obs_columns(key: str, calls: Calls, clone_names: pd.Categorical, subclone_names: pd.Index) -> dict[str, Any]:
     """Name the calls as columns of `obs`, given each subclone's clone and its own name."""
     return {
         key: clone_names[calls.subclone],
         f"{key}_subclone": pd.Categorical(subclone_names, subclone_names.unique())[calls.subclone],
         f"{key}_confidence": calls.confidence,
-        f"{key}_outlier": calls.outlier,
+        f"{key}_outlier": calls.reason != SOUND,
+        f"{key}_outlier_reason": pd.Categorical.from_codes(calls.reason, list(REASONS)),
         f"{key}_normal": calls.normal,
     }
 
 
-def _check_builds(query: AnnData, entry: Mapping[str, Any]) -> None:
-    builds = [str(build) for build in (query.uns.get("genome"), entry.get("genome")) if build_name(build)]
-    if len(set(map(build_name, builds))) > 1:
-        raise ValueError(
-            f"The query is on genome {builds[0]!r} and the reference on {builds[1]!r}. Lift the query's bins over, "
-            "and set its uns['genome']."
-        )
+def fit_slots(
+    dna: AnnData, copies: CopyNumbers, fitted: FittedClones, key: str, params: Mapping[str, Any], mask: pd.Series | None
+) -> Slots:
+    """Return what `tl.scgal` stores."""
+    calls, clone_of = fitted.calls, fitted.model.clones.clone_of
+    sound = string_labels(np.where(calls.reason == SOUND, clone_of[calls.subclone], -1), clone_of.max() + 1)
+    reports = {"hierarchy": fitted.linkage, "bic": fitted.bic, "history": fitted.history}
+    reports |= {"genome": dna.uns.get("genome"), "events": clone_events(dna, copies, sound)}
+    return {
+        "obsm": {f"X_{key}": fitted.latent},
+        "obs": _obs_columns(key, calls, string_labels(clone_of), pd.RangeIndex(len(clone_of)).astype(str)),
+        "uns": {key: fit_entry("scgal", params, fitted.model, mask=mask, **reports)},
+    }
 
 
 def _commonest_labels(fit: Fit, labels_key: str, clone_of: NDArray[np.intp]) -> pd.Categorical:
     """Return the commonest label of each subclone, or that of its clone if none of its cells has one."""
     labels, subclones = obs_labels(fit.adata, labels_key), obs_labels(fit.adata, f"{fit.key}_subclone", "cc.tl.scgal")
-    table = pd.crosstab(subclones, labels, dropna=False).reindex(columns=labels.categories, fill_value=0)
-    votes = table.set_axis(table.index.astype(object)).reindex(fit.fine_names(len(clone_of)), fill_value=0).to_numpy()
+    known = (labels.codes >= 0) & (subclones.codes >= 0)
+    table = np.zeros((len(subclones.categories) + 1, len(labels.categories)))
+    np.add.at(table, (subclones.codes[known], labels.codes[known]), 1)
+    votes = table[subclones.categories.get_indexer(fit.fine_names(len(clone_of)))]
     if not votes.any():
         raise ValueError(f"No cell of the reference has both a label in obs[{labels_key!r}] and a fitted subclone.")
     votes = np.where(votes.any(axis=1, keepdims=True), votes, (clone_of[:, None] == clone_of) @ votes)
@@ -54,22 +68,58 @@ def mapping_slots(
     query: AnnData, fit: Fit, *, labels_key: str | None, layer: str | None, use_raw: bool, device: str, seed: int
 ) -> Slots:
     """Return what `tl.map_query` stores on the query, using only the reference's `uns[key]` and `obs`."""
-    from .._models.runtime import resolve_device
-    from .._models.scgal.model import ScgalModel, predict
-
     key, where = fit.key, resolve_device(device)
     copies = read_copy_numbers(query, layer, use_raw)
-    _check_builds(query, fit.entry)
+    check_builds(query.uns.get("genome"), fit.entry.get("genome"))
     model = fit.model(ScgalModel)
-    bins, subclones = bins_of(model.bins.set_index("name")), model.clones.subclones
-    labels = None if labels_key is None else _commonest_labels(fit, labels_key, subclones.clone_of)
-    aligned = AlignedCopies(copies, bin_alignment(bins_of(copies.var), bins))
-    missing = missing_share(aligned, subclones.characters.windows, bins.index)
+    clone_of = model.clones.clone_of
+    labels = None if labels_key is None else _commonest_labels(fit, labels_key, clone_of)
+    tracks = aligned_tracks(query, copies, layer, model.bins.table())
+    missing = missing_share(tracks[0], model.clones.features.sites.windows, copies.var.index, model.bins.names)
 
-    latent, calls, novel = predict(model, aligned, bins, where, seed)
-    obs = obs_columns(key, calls, fit.coarse_names(subclones.clone_of), fit.fine_names(len(subclones)))
+    latent, calls, novel = predict(model, tracks, where, seed)
+    obs = _obs_columns(key, calls, fit.coarse_names(clone_of), fit.fine_names(len(clone_of)))
     obs[f"{key}_novel"] = novel
     if labels is not None:
         obs[str(labels_key)] = labels[calls.subclone]
     entry = fit_entry("map_query", {"layer": layer, "use_raw": use_raw, "seed": seed}, missing_share=missing)
     return {"obs": obs, "obsm": {f"X_{key}": latent}, "uns": {f"{key}_mapping": entry}}
+
+
+def _cells_subclones(fit: Fit, n_subclones: int) -> NDArray[np.intp]:
+    names = fit.fine_names(n_subclones)
+    labels = obs_labels(fit.adata, f"{fit.key}_subclone", "cc.tl.scgal")
+    if not names.is_unique or not labels.categories.isin(names).all():
+        raise ValueError(
+            f"The labels in obs['{fit.key}_subclone'] were merged or edited, so they no longer name the leaves of the "
+            "hierarchy. Run `cc.tl.scgal` with `n_clones=` instead."
+        )
+    return np.append(names.get_indexer(labels.categories), -1)[labels.codes]
+
+
+def recut_slots(fit: Fit, n_clusters: int) -> Slots:
+    """Return what `tl.recut` stores. Each cell keeps its subclone and its flags.
+
+    The confidence and the events are computed anew from the copy numbers. Without those, no stale ones are kept.
+    """
+    adata, key, model = fit.adata, fit.key, fit.model(ScgalModel)
+    n_subclones = len(model.clones)
+    if n_clusters > n_subclones:
+        raise ValueError(
+            f"`n_clusters` is {n_clusters}, but the hierarchy has only {n_subclones} subclones. Ask for fewer, or run "
+            "`cc.tl.scgal` with `n_clones=`, which divides them further."
+        )
+    subclone = _cells_subclones(fit, n_subclones)
+    clone_of = cut(np.asarray(fit.entry["hierarchy"], np.float64), n_clusters)
+    # Each subclone is counted once besides, since its cells may all have been removed.
+    clone_of = number_by_size(np.append(clone_of, clone_of[subclone[subclone >= 0]]))[:n_subclones]
+    model, clones = recut(model, clone_of), np.append(clone_of, -1)[subclone]
+
+    confidence, events = np.full(adata.n_obs, np.nan, np.float32), fit.entry["events"].iloc[:0]
+    if adata.n_vars and (adata.X is not None or fit.params.get("layer") in adata.layers):
+        copies = fitted_copy_numbers(adata, key)
+        tracks = aligned_tracks(adata, copies, fit.params.get("layer"), model.bins.table())
+        confidence = confidence_in(model, tracks, clones, resolve_device("cpu")) * ~fit.outliers
+        events = clone_events(adata, copies, string_labels(np.where(fit.outliers, -1, clones), n_clusters))
+    entry = fit.updated(model, events=events, params={**fit.params, "n_clones": n_clusters})
+    return {"obs": {key: string_labels(clones, n_clusters), f"{key}_confidence": confidence}, "uns": {key: entry}}

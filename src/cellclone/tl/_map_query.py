@@ -9,8 +9,9 @@ from mudata import MuData
 
 from .._data.batches import read_batches
 from .._data.expression import Expression
+from .._data.fits import read_fit
 from .._data.modalities import modality
-from .._data.results import check_writable, seed_from, store, stored_model
+from .._data.results import check_writable, seed_from, store
 
 _MODALITIES = {"dacal": "rna", "scgal": "dna"}
 
@@ -81,7 +82,8 @@ def map_query(
     True
     """
     fitted = _modality_with_model(reference, key, mod)
-    method = stored_model(fitted, key, tuple(_MODALITIES))["method"]
+    fit = read_fit(fitted, key, tuple(_MODALITIES))
+    method = str(fit.method)
     mod = mod or _MODALITIES[method]
     cells = modality(query, mod)
     check_writable(cells, copy)
@@ -98,9 +100,10 @@ def map_query(
         expression, batches = Expression(cells, layer, use_raw), read_batches(cells, batch_key)
         slots = map_types(expression, batches, fitted, key, labels_key, seed_from(rng), device)
     else:
-        from ._map_clones import map_clones
+        from .._data.scgal_results import mapping_slots
 
-        slots = map_clones(cells, fitted, key=key, labels_key=labels_key, layer=layer, use_raw=use_raw, device=device)
+        options = {"layer": layer, "use_raw": use_raw, "device": device, "seed": seed_from(rng)}
+        slots = mapping_slots(cells, fit, labels_key=labels_key, **options)
 
     report = slots.setdefault("uns", {}).setdefault(f"{key}_mapping", {})
     if labels_key is not None:

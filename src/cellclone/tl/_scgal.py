@@ -5,38 +5,23 @@ from dataclasses import asdict
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._data.copy_numbers import read_copy_numbers
-from .._data.expression import Expression
-from .._data.fits import fit_entry, user_mask
+from .._data.fits import check_replaceable, user_mask
 from .._data.modalities import modality, select_matrix
 from .._data.options import check_count, check_key, check_number, check_sizes, recipe_from
-from .._data.results import check_writable, seed_from, store, string_labels
-from .._data.scgal_events import clone_events
-from .._data.scgal_results import obs_columns
-from .._genome.coordinates import coordinates
-from .._genome.genes import gene_bins
-from .._genome.profiles import bins_of
-from .._models.scgal.recipe import PRESETS
+from .._data.ownership import check_free
+from .._data.results import check_writable, seed_from, store
+from .._data.scgal_input import dna_input, rna_input
+from .._models.scgal.config import PRESETS
+from .._models.scgal.thresholds import Thresholds
 from .._settings import logger
 
 _FEWEST_CELLS = 10
-
-
-def _expression(data: AnnData | MuData, dna_mod: str, rna_mod: str | None, layer: str | None) -> Expression | None:
-    if not isinstance(data, MuData) or rna_mod is None or (rna_mod == "rna" and len(data.mod) == 1):
-        return None
-    if rna_mod == dna_mod:
-        raise ValueError(f"`dna_mod` and `rna_mod` are both {dna_mod!r}. Pass `rna_mod=None` to use the DNA alone.")
-    expression = Expression(modality(data, rna_mod, "rna_mod"), layer, option="rna_layer")
-    # Training reads a sample, and a bad value outside it must not pass.
-    for rows in expression.slices():
-        expression.read(rows)
-    return expression
+_SUFFIXES = ("", "_subclone", "_confidence", "_outlier", "_outlier_reason", "_normal")
 
 
 def scgal(
@@ -49,6 +34,8 @@ def scgal(
     mask_var: str | ArrayLike | None = None,
     rna_layer: str | None = None,
     n_clones: int | None = None,
+    min_cells: int = Thresholds.min_cells,
+    min_divergence: float = Thresholds.min_divergence,
     preset: Literal["default", "paper"] = "default",
     hidden_sizes: Sequence[int] | None = None,
     latent_dim: int | None = None,
@@ -64,27 +51,33 @@ def scgal(
 ) -> AnnData | MuData | None:
     """Find the clones of a tumour in the copy numbers of its cells.
 
-    An autoencoder embeds the cells, together with a GAN that imitates the tumour's expression when there is RNA.
-    Gaussian mixtures propose clusters in the embedding. The default recipe then splits, reassigns and merges them in
-    copy-number space, until each clone has events that set it apart.
+    A mixture of clones is fitted to the copy numbers, with an error rate and a ploidy factor for each cell. A group of
+    cells is a clone if it is coherent and has events of its own. An autoencoder embeds the cells, together with a GAN
+    that imitates the tumour's expression when there is RNA. The default's clones do not depend on `rng`.
 
     Parameters
     ----------
     data
         Absolute copy numbers of at least 10 cells, or a MuData of them and the expression of other cells of the same
         tumour. They may be whole or continuous, in bins, segments or genes, with NaN for missing values. Without
-        coordinates in `var`, the columns are taken to be in genome order.
+        coordinates in `var`, the columns are taken to be in genome order. Alleles in `layers["cn_a"]` and
+        `layers["cn_b"]` count too, phased or not.
     dna_mod, rna_mod
         The modalities. With `rna_mod=None`, or when the DNA is the only modality, the autoencoder is trained alone.
     layer, use_raw, mask_var
         The matrix of copy numbers, and the bins to use.
     rna_layer
-        The layer of expression; `None` reads `X`.
+        The layer of expression; `None` reads `X` or, if that is scaled, `layers["counts"]` or `.raw`.
     n_clones
         The number of clones at which to cut the hierarchy. By default the evidence decides.
+    min_cells
+        The fewest cells of a clone or subclone, from 2. Normal cells need no more than one.
+    min_divergence
+        The least fraction of the genome over which a clone differs from its nearest relative. Small groups and noisy
+        calls need more, and subclones half.
     preset
-        "paper" is the published recipe, whose mixture gives the labels unchecked. It sets each option below that is
-        `None`; the values are given as default / paper.
+        "paper" is the published recipe, in which a Gaussian mixture of the embedding gives the labels. The preset sets
+        each option below that is `None`; the values are given as default / paper.
     hidden_sizes
         The encoder's hidden layers, which the decoder and generator mirror: (128, 64) / (512, 256, 128, 64).
     latent_dim
@@ -114,9 +107,10 @@ def scgal(
     `obs["scgal"]`, `obs["scgal_subclone"]`
         Each cell's clone and finer subclone, numbered by falling size.
     `obs["scgal_confidence"]`
-        The chance that the clone is right.
-    `obs["scgal_outlier"]`
-        Whether the cell is noisy, in S phase, called at the wrong ploidy or far from every clone.
+        The chance that the clone is right; 0 for an outlier.
+    `obs["scgal_outlier"]`, `obs["scgal_outlier_reason"]`
+        Whether the cell is an outlier, and why: "empty", "noisy" (as in S phase), "distant" from every clone, or
+        called at the wrong "ploidy".
     `obs["scgal_normal"]`
         Whether it is a normal diploid cell.
     `uns["scgal"]`
@@ -141,41 +135,40 @@ def scgal(
     for name, number in numbers.items():
         check_number(name, number)
     layers = None if hidden_sizes is None else tuple(int(size) for size in hidden_sizes)
-    recipe = recipe_from(PRESETS, preset, hidden_sizes=layers, batch_size=batch_size, **counts, **numbers)
+    config = recipe_from(PRESETS, preset, hidden_sizes=layers, batch_size=batch_size, **counts, **numbers)
+    check_count("min_cells", min_cells, 2)
+    check_number("min_divergence", min_divergence, allow_zero=True)
+    if min_divergence > 1:
+        raise ValueError(f"`min_divergence` is a fraction of the genome, such as 0.01, not {min_divergence!r}.")
+    thresholds = Thresholds(min_cells=int(min_cells), min_divergence=float(min_divergence))
     dna = modality(data, dna_mod, "dna_mod")
     check_writable(dna, copy)
+    check_free(dna, obs=[key_added + suffix for suffix in _SUFFIXES], obsm=[f"X_{key_added}"], uns=[key_added])
+    check_replaceable(dna, key_added, "scgal")
     copies = read_copy_numbers(dna, layer, use_raw, mask_var)
     if dna.n_obs < _FEWEST_CELLS:
         raise ValueError(f"There are only {dna.n_obs} cells, and finding clones takes at least {_FEWEST_CELLS} cells.")
     if n_clones is not None and n_clones > dna.n_obs:
         raise ValueError(f"`n_clones` is {n_clones}, but there are only {dna.n_obs} cells.")
-    rna = _expression(data, dna_mod, rna_mod, rna_layer)
+    cells, rna = dna_input(dna, copies, layer), None
+    if isinstance(data, MuData) and rna_mod is not None and (rna_mod != "rna" or len(data.mod) > 1):
+        if rna_mod == dna_mod:
+            raise ValueError(f"`dna_mod` and `rna_mod` are both {dna_mod!r}. Pass `rna_mod=None` to use the DNA alone.")
+        rna = rna_input(modality(data, rna_mod, "rna_mod"), rna_layer, cells.bins)
 
+    from .._data.scgal_results import fit_slots
     from .._models.runtime import resolve_device
-    from .._models.scgal.model import fit
+    from .._models.scgal import model
 
-    seed, bins = seed_from(rng), bins_of(copies.var)
-    genes = None if rna is None else coordinates(rna.var)
-    bin_of_gene = np.full(0 if rna is None else rna.shape[1], -1) if genes is None else gene_bins(genes, bins)
-    fitted = fit(copies, bins, rna, bin_of_gene, recipe, n_clones, resolve_device(device), seed)
-    calls, subclones = fitted.calls, fitted.model.clones.subclones
-    found = calls.clone.max() + 1, len(subclones), calls.outlier.sum()
-    logger.info("Found %d clones and %d subclones, and flagged %d outliers.", *found)
-    relatives = subclones.groups.joined(subclones.clone_of).distances(subclones.characters.weight).argmin(axis=1)
+    seed, fit = seed_from(rng), model.fit_paper if preset == "paper" else model.fit
+    fitted = fit(cells, rna, config, thresholds, n_clones, resolve_device(device), seed)
     params = {"preset": preset, "layer": layer, "use_raw": use_raw, "n_clones": n_clones, "used_rna": rna is not None}
-    entry = fit_entry(
-        "scgal",
-        params | asdict(recipe) | {"seed": seed},
-        fitted.model,
-        mask=user_mask(select_matrix(dna, layer, use_raw)[1], mask_var),
-        genome=dna.uns.get("genome"),
-        history=fitted.history,
-        bic=fitted.bic,
-        events=clone_events(copies, np.where(calls.outlier, -1, calls.clone), relatives),
-        hierarchy=fitted.model.clones.linkage(),
-    )
-    entry |= entry["model"] | {"format_version": 1}  # Until `tl.map_query` reads format 2.
+    params |= {"min_cells": min_cells, "min_divergence": min_divergence, "seed": seed} | asdict(config)
+    mask = user_mask(select_matrix(dna, layer, use_raw)[1], mask_var)
+    slots = fit_slots(dna, copies, fitted, key_added, params, mask)
+    clones, outliers = fitted.model.clones, slots["obs"][f"{key_added}_outlier"]
+    found = clones.clone_of.max() + 1, len(clones), outliers.sum()
+    logger.info("Found %d clones and %d subclones, and flagged %d outliers.", *found)
     data = data.copy() if copy else data
-    obs = obs_columns(key_added, calls, string_labels(subclones.clone_of), pd.RangeIndex(len(subclones)).astype(str))
-    store(data, dna_mod, obsm={f"X_{key_added}": fitted.latent}, obs=obs, uns={key_added: entry})
+    store(data, dna_mod, **slots)
     return data if copy else None

@@ -1,79 +1,83 @@
-"""Recognise noise, S phase, ploidy miscalls and normal genomes in the states of windows."""
+"""Tell the groups that are only noise, or other groups at a wrong ploidy, from those with events of their own."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .windows import HIGHEST_STATE, MISSING, Windows, running_median
-
-# Replication domains and miscalls are shorter than this share of the genome, about 10 Mb in a human.
-_SHORT_RUN = 0.0035
-# Even shattered chromosomes leave less of a genome than this in short runs.
-_ROUGHEST_GENOME = 0.12
-_SHARED_BY = 0.55
-_NORMAL_TOLERANCE = 0.005
+from ..._arrays.sampling import probe_rows
+from ..._genome.karyotype import ploidy
+from .clones import CloneMixture
+from .evidence import clarity
+from .ploidy import fraction_where, nearest_multiples, residuals, scaled
+from .windows import PLOIDY_SLACK, SHORT_RUN
 
 
-def _without_short_runs(values: NDArray[np.int8], run: float = _SHORT_RUN) -> NDArray[np.int8]:
-    reach = round(run * values.shape[1])
-    return running_median(values, 2 * reach + 1) if reach else values
+def own_events(
+    values: NDArray[np.int8], mixture: CloneMixture, subclones: NDArray[np.intp], factors: NDArray[np.float32]
+) -> float:
+    """Return the fraction of the genome in which cells share a departure from their `subclones`, at their `factors`.
+
+    Where a subclone's own cells dissent, the true state may lie between two whole ones, so a departure counts less.
+    """
+    sites = mixture.features.sites
+    clear = np.zeros(len(sites.starts))
+    for track in (sites.totals, sites.minor)[: sites.n_tracks]:
+        balance = residuals(values[:, track], scaled(mixture.profiles[subclones, track], factors)).sum(axis=0)
+        agreement = np.abs(balance) / (len(values) + 1) - mixture.dissent[subclones, track].mean(axis=0)
+        shared = clarity(np.maximum(agreement, 0))
+        changes = np.diff(np.sign(balance * shared), prepend=0) != 0
+        event = np.cumsum(changes | sites.windows.opens_chromosome[sites.starts])
+        # Short events do not count, since other bins or another caller move each breakpoint a little.
+        clear = np.maximum(clear, shared * (np.bincount(event, sites.segment_length)[event] > SHORT_RUN))
+    return float(clear @ sites.segment_length)
 
 
-def share_where(holds: NDArray[np.bool_], known: NDArray[np.bool_], windows: Windows) -> NDArray[np.float32]:
-    """Return the share of each row's known genome in which something holds."""
-    share = windows.share.astype(np.float32)
-    covered = np.float32(1) if known.all() else known.astype(np.float32) @ share
-    return (holds & known).astype(np.float32) @ share / np.maximum(covered, np.float32(1e-9))
+def _noise_to_outweigh(mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> float:
+    """Return a group's errors and short runs if they are far above those of the `others`, and else 0."""
+    noise = mixture.error_rates + mixture.short_runs
+    is_noisy = noise[group] > mixture.thresholds.outlier_limit(np.median(noise[others]), strict=True)
+    return float(noise[group]) if is_noisy else 0
 
 
-def roughness(states: NDArray[np.int8], windows: Windows) -> NDArray[np.float32]:
-    """Return the share of each cell's genome that lies in short runs."""
-    smooth = _without_short_runs(states)
-    return share_where(states != smooth, (states != MISSING) & (smooth != MISSING), windows)
+def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
+    """Tell whether a group's cells differ from each other by more than they differ together from a calmer group."""
+    sites = mixture.features.sites
+    profiles = mixture.profiles[:, sites.totals]
+    nearest = np.full(len(members), others[((profiles[others] != profiles[group]) @ sites.segment_length).argmin()])
+    own = own_events(members, mixture, nearest, np.ones(len(members), np.float32))
+    return own < _noise_to_outweigh(mixture, group, nearest)
 
 
-def roughness_limit(values: NDArray[np.float32]) -> float:
-    """Return the roughness above which a cell is noisy or replicating, whatever its clone."""
-    return max(_ROUGHEST_GENOME, 2 * float(np.median(values[np.isfinite(values)])))
+def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
+    """Tell whether a group's cells are cells of the `others` at another ploidy, with no events of their own."""
+    sites, thresholds, sizes = mixture.features.sites, mixture.thresholds, mixture.groups.sizes
+    states, profiles = members[:, sites.totals], mixture.profiles[:, sites.totals]
+    nearest, factors = nearest_multiples(states, profiles[others], sites.segment_length)
+    sources = others[nearest]
+    # Rounding hides odd states, so a true ancestor fits as well as a miscall does. Miscalls are fewer.
+    if np.median(factors % 1) > 0 and sizes[group] >= thresholds.most_halved * sizes[others].sum():
+        return False
+    error_rate = float(mixture.error_rates[group])
+    needed = thresholds.least_divergence(sizes[group], sizes.sum(), error_rate)
+    errors = fraction_where(residuals(states, scaled(profiles[sources], factors)) != 0, states, sites.segment_length)
+    fits = np.median(errors) < 2 * error_rate + needed
+    own = own_events(members, mixture, sources, factors)
+    return bool(fits and own < max(needed, _noise_to_outweigh(mixture, group, sources)))
 
 
-def ploidy(states: NDArray[np.int8], windows: Windows) -> NDArray[np.float32]:
-    """Return each row's mean state."""
-    share = windows.share.astype(np.float32)
-    return np.maximum((np.maximum(states, 0) @ share) / np.maximum((states != MISSING) @ share, 1e-9), 1e-3)
-
-
-def residuals(states: NDArray[np.int8], expected: NDArray[np.int8], scale: NDArray[np.float32]) -> NDArray[np.int8]:
-    """Return 1 or -1 where a state lies above or below any rounding of `scale` times the expected one, else 0."""
-    if (scale == 1).all():
-        signs = np.sign(states - expected)
-    else:
-        gaps = states - np.minimum(scale[:, None] * expected, HIGHEST_STATE)
-        signs = (gaps > 0.51).view(np.int8) - (gaps < -0.51).view(np.int8)
-    return signs * ((states != MISSING) & (expected != MISSING))
-
-
-def shared_events(signs: NDArray[np.int8], windows: Windows) -> float:
-    """Return the share of the genome, in runs longer than miscalls, in which most of these residuals agree."""
-    mean = signs.mean(axis=0, keepdims=True)
-    shared = (np.sign(mean) * (np.abs(mean) > _SHARED_BY + 0.5 / np.sqrt(len(signs)))).astype(np.int8)
-    return float((_without_short_runs(shared, _SHORT_RUN / 3)[0] != 0) @ windows.share)
-
-
-def is_scattered(signs: NDArray[np.int8], windows: Windows) -> bool:
-    """Tell whether two profiles differ in short runs all over the genome, as S phase makes them."""
-    starts = np.flatnonzero(np.append(True, np.diff(signs) != 0))
-    lengths = np.add.reduceat(windows.share, starts)[signs[starts] != 0]
-    # A shattered chromosome has short runs too, but in one place.
-    twentieths = np.unique((20 * np.cumsum(windows.share)[signs != 0]).astype(int))
-    return len(twentieths) > 5 and bool(lengths[lengths < 3 * _SHORT_RUN].sum() >= 0.6 * lengths.sum())
-
-
-def aneuploidy(states: NDArray[np.int8], windows: Windows, countable: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """Return the share of the `countable` genome, in runs longer than miscalls, at which each row lacks two copies."""
-    smooth = _without_short_runs(np.where(countable, states, np.int8(2)), _SHORT_RUN / 3)
-    return share_where(smooth != 2, (smooth != MISSING) & countable, windows)
-
-
-def is_normal(profiles: NDArray[np.int8], windows: Windows, countable: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Tell which consensus profiles are diploid throughout the `countable` windows."""
-    return (aneuploidy(profiles, windows, countable) < _NORMAL_TOLERANCE) & countable.any()
+def real_groups(mixture: CloneMixture, values: NDArray[np.int8], labels: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Mark the groups that are no artefact of others. A normal genome never is."""
+    sites, sizes, error_rates = mixture.features.sites, mixture.groups.sizes, mixture.error_rates
+    samples = [values[labels == group][probe_rows(int(size))] for group, size in enumerate(sizes)]
+    real = np.ones(len(mixture), bool)
+    for group in np.argsort(-sizes, kind="stable"):
+        calmer = np.flatnonzero(real & (sizes > sizes[group]) & (error_rates < error_rates[group]))
+        if len(calmer) and not mixture.normal[group]:
+            real[group] = not _is_incoherent(samples[group], mixture, group, calmer)
+    # Of a genome and its exact double, the double goes first: reads cannot show it.
+    ploidies = ploidy(mixture.profiles[:, sites.totals], sites.segment_length)
+    for group in np.argsort(-ploidies, kind="stable"):
+        lower, higher = ploidies * PLOIDY_SLACK < ploidies[group], ploidies > ploidies[group] * PLOIDY_SLACK
+        for others in (np.flatnonzero(real & lower), np.flatnonzero(real & higher)):
+            if len(others) and real[group] and not mixture.normal[group]:
+                real[group] = not _is_miscalled(samples[group], mixture, group, others)
+    return real

@@ -1,140 +1,163 @@
-"""Turn proposed clusters into clones, subclones and outliers."""
+"""The fitted mixture of clones, and the placing of cells in it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
+from ..._arrays.blocks import row_slices
+from ..._arrays.sampling import probe_rows
+from ..._genome.karyotype import is_normal
+from ..._genome.profiles import consensus_states
 from ..serialise import stored
-from . import artefacts, search
-from .characters import Characters
-from .contrast import Contrast
-from .groups import Cells
-from .subclones import Placement, Subclones
+from .features import Features
+from .genomes import DISTANT, EMPTY, NOISY, PLOIDY, SOUND, Genomes
+from .groups import Groups, Index, compact
+from .likelihood import LEAST_ERROR, Likelihood
+from .ploidy import fraction_where, nearest_multiples, residuals, scaled
+from .thresholds import Thresholds
 from .windows import MISSING
 
-_OTHER_PLOIDY = 1.25
-# A group at another ploidy is a clone if it has events of its own over this share of the genome.
-_OWN_EVENTS = 0.01
-# A few cells can agree by chance, so that share times their number must also reach this.
-_OWN_EVIDENCE = 0.2
-# Cells that differ from their own consensus over this much more of the genome than others do are no group.
-_INCOHERENT = 0.2
-# Halving hides a clone's odd states, so a true ancestor would pass for a miscall; real miscalls are far fewer.
-_MOST_HALVED = 0.1
-_CLEARLY_ANEUPLOID = 0.1
-
-
-def _medians(values: NDArray[np.float32], labels: NDArray[np.intp], n_labels: int) -> NDArray[np.float64]:
-    return np.array([np.median(values[labels == label]) if label in labels else 0 for label in range(n_labels)])
+_BY_SUBCLONE = ("groups", "profiles", "dissent", "error_rates", "short_runs")
 
 
 @dataclass(frozen=True)
-class Limits:
-    """Beyond what a cell is an outlier: its `roughness`, and for each subclone its `mismatch` and `private_steps`."""
+class Placement:
+    """How each cell fits the mixture.
 
-    roughness: float = stored("roughness")
-    mismatch: NDArray[np.floating] = stored("mismatch")
-    private_steps: NDArray[np.floating] = stored("private_steps")
+    Attributes
+    ----------
+    subclone, probability
+        The likeliest subclone of the likeliest clone, and the probability of that clone.
+    factor
+        The factor by which the cell's ploidy was miscalled.
+    error_rate
+        The fraction of the genome in which the cell differs from its nearest subclone, at that factor.
+    """
+
+    subclone: NDArray[np.intp]
+    probability: NDArray[np.float32]
+    factor: NDArray[np.float32]
+    error_rate: NDArray[np.float32]
+
+
+def consensus(values: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Return the consensus of cells by sites."""
+    profile = consensus_states(np.where(values == MISSING, np.float32(np.nan), values), np.zeros(len(values), int), 1)
+    return np.nan_to_num(profile[0], nan=MISSING).astype(np.int8)
+
+
+@dataclass(frozen=True)
+class CloneMixture:
+    """Subclones, each with the counts of its features and the `clone_of` it.
+
+    Attributes
+    ----------
+    profiles, dissent
+        The consensus at each site, and the fraction of the subclone's cells that have another value.
+    error_rates, short_runs
+        The medians over the subclone's cells of the error rate, and of the fraction that lies in short runs.
+    """
+
+    features: Features = stored("features")
+    groups: Groups = stored("counts")
+    clone_of: NDArray[np.intp] = stored("clone_of_subclone")
+    profiles: NDArray[np.int8] = stored("profiles")
+    dissent: NDArray[np.float32] = stored("dissent")
+    error_rates: NDArray[np.float32] = stored("error_rates")
+    short_runs: NDArray[np.float32] = stored("short_runs")
+    thresholds: Thresholds = stored("thresholds")
 
     @classmethod
-    def of(cls, placement: Placement, n_subclones: int, roughness: float) -> "Limits":
-        """Allow a cell a few times the errors that are usual in its subclone, or in all cells if they have more."""
-        mismatch, steps = (
-            np.maximum(_medians(values, placement.subclone, n_subclones), np.median(values))
-            for values in (placement.mismatch, placement.private_steps)
-        )
-        # A subclone that has drawn in strangers must not make them usual.
-        mismatch = np.minimum(mismatch, np.median(placement.mismatch) + _INCOHERENT / 2)
-        return cls(roughness, 2 * mismatch + 0.15, 3 * steps + 40)
+    def of(
+        cls, genomes: Genomes, labels: NDArray[np.intp], features: Features, thresholds: Thresholds
+    ) -> "CloneMixture":
+        """Summarise labelled cells, with each subclone as a clone of its own."""
+        groups, totals = Groups.count(features.read(genomes.values), labels), features.sites.totals
+        profiles, dissent, error_rates, short_runs = [], [], [], []
+        for label in range(len(groups)):
+            rows = np.flatnonzero(labels == label)
+            members = genomes.values[rows[probe_rows(len(rows))]]
+            profiles.append(consensus(members))
+            known = members != MISSING
+            wrong = known & (members != profiles[-1])
+            dissent.append(wrong.sum(axis=0) / np.maximum(known.sum(axis=0), 1))
+            errors = fraction_where(wrong[:, totals], members[:, totals], features.sites.segment_length)
+            # A few cells agree too well with a consensus that they made themselves.
+            error_rates.append(np.median(errors) * (1 + 1 / len(members)))
+            short_runs.append(np.median(genomes.short_runs[rows]))
+        noise = (np.array(values, np.float32) for values in (dissent, error_rates, short_runs))
+        return cls(features, groups, np.arange(len(groups)), np.stack(profiles), *noise, thresholds)
 
-    def is_artefact(self, placement: Placement, roughness: NDArray[np.float32]) -> NDArray[np.bool_]:
-        """Mark the cells that are noisy, replicating or called at the wrong ploidy."""
-        noisy = placement.private_steps > self.private_steps[placement.subclone]
-        return (roughness > self.roughness) | noisy | (placement.scale != 1)
+    def __len__(self) -> int:
+        return len(self.groups)
 
-    def is_stranger(self, placement: Placement) -> NDArray[np.bool_]:
-        """Mark the cells that are far from every subclone."""
-        return placement.mismatch > self.mismatch[placement.subclone]
+    def __getitem__(self, index: Index) -> "CloneMixture":
+        parts = {name: getattr(self, name)[index] for name in _BY_SUBCLONE}
+        return replace(self, clone_of=compact(self.clone_of[index]), **parts)
 
+    @cached_property
+    def normal(self) -> NDArray[np.bool_]:
+        """Whether each subclone has a normal genome."""
+        sites = self.features.sites
+        minor = self.profiles[:, sites.minor] if sites.n_tracks > 1 else None
+        return is_normal(self.profiles[:, sites.totals], sites.autosomal_length, minor)
 
-def _is_miscalled(states: NDArray[np.int8], others: Subclones) -> bool:
-    """Tell whether these cells are cells of `others` at another ploidy, with no events of their own."""
-    placement = others.place(states, others.characters.read(states))
-    signs = artefacts.residuals(states, others.profiles[placement.subclone], placement.scale)
-    own = artefacts.shared_events(signs * others.firm[placement.subclone], others.characters.windows)
-    return bool(np.mean(placement.scale != 1) > 0.5 and own < max(_OWN_EVENTS, _OWN_EVIDENCE / len(states)))
+    @cached_property
+    def _of_clones(self) -> Likelihood:
+        return Likelihood.of(self.groups.joined(self.clone_of), self.features, self.thresholds)
 
+    @cached_property
+    def _of_subclones(self) -> Likelihood:
+        return Likelihood.of(self.groups, self.features, self.thresholds)
 
-def _is_replicating(subclones: Subclones, group: int, others: NDArray[np.bool_]) -> bool:
-    """Tell whether a group is a calmer one with many short changes added."""
-    calmer = np.flatnonzero(others & (subclones.typical_steps[group] > 1.2 * subclones.typical_steps + 20))
-    if not len(calmer):
-        return False
-    windows = subclones.characters.windows
-    signs = artefacts.residuals(subclones.profiles[[group]], subclones.profiles[calmer], np.ones(1, np.float32))
-    return artefacts.is_scattered(signs[((signs != 0) @ windows.share).argmin()], windows)
+    def _place_at(self, values: NDArray[np.int8], factor: float) -> Placement:
+        features, totals = self.features, self.features.sites.totals
+        coarse = self._of_clones.misfits(features.read(values, self._of_clones.telling, factor))
+        fine = self._of_subclones.misfits(features.read(values, self._of_subclones.telling, factor))
+        factors = np.full(len(values), factor, np.float32)
+        nearest = self.profiles[self._of_subclones.log_posterior(fine).argmax(axis=1), totals]
+        wrong = residuals(values[:, totals], nearest if factor == 1 else scaled(nearest, factors)) != 0
+        error_rate = fraction_where(wrong, values[:, totals], features.sites.segment_length)
+        usual = np.average(self.error_rates, weights=self.groups.sizes)
+        noise = np.sqrt(np.maximum((error_rate + LEAST_ERROR) / (usual + LEAST_ERROR), 1))
+        probabilities = softmax(self._of_clones.log_posterior(coarse, noise), axis=1)
+        within = self.clone_of == probabilities.argmax(axis=1)[:, None]
+        subclone = np.where(within, self._of_subclones.log_posterior(fine, noise), -np.inf).argmax(axis=1)
+        return Placement(subclone, probabilities.max(axis=1).astype(np.float32), factors, error_rate)
 
+    def _place_block(self, values: NDArray[np.int8]) -> Placement:
+        sites = self.features.sites
+        placement = self._place_at(values, 1)
+        states, profiles = values[:, sites.totals], self.profiles[:, sites.totals]
+        profile, factors = nearest_multiples(states, profiles, sites.segment_length)
+        expected = scaled(profiles[profile], factors)
+        # Halfway between two states either is right, which says nothing for the factor.
+        decisive = np.where(expected - np.floor(expected) == 0.5, np.int8(MISSING), states)
+        errors = fraction_where(residuals(states, expected) != 0, decisive, sites.segment_length)
+        cost = np.where(factors % 1 > 0, self.thresholds.rounding_cost, LEAST_ERROR)
+        miscalled = errors + cost < placement.error_rate
+        for factor in np.unique(factors[miscalled]):
+            rows = np.flatnonzero(miscalled & (factors == factor))
+            rescaled = self._place_at(values[rows], factor)
+            for field in fields(Placement):
+                getattr(placement, field.name)[rows] = getattr(rescaled, field.name)
+        return placement
 
-def _real_groups(
-    subclones: Subclones, states: NDArray[np.int8], labels: NDArray[np.intp], normal: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """Mark the groups whose cells resemble each other, and are not another group at a wrong ploidy or in S phase."""
-    windows, sizes = subclones.characters.windows, subclones.groups.sizes
-    mismatch = artefacts.share_where(states != subclones.profiles[labels], states != MISSING, windows)
-    real = _medians(mismatch, labels, len(sizes)) <= 2 * np.median(mismatch) + _INCOHERENT
-    ploidy = artefacts.ploidy(subclones.profiles, windows)
-    for group in np.argsort(sizes, kind="stable"):
-        if normal[group] or not real[group]:
-            continue
-        lower, higher = ploidy * _OTHER_PLOIDY < ploidy[group], ploidy > _OTHER_PLOIDY * ploidy[group]
-        may_be_halved = sizes[~lower & ~higher & ~normal].sum() < _MOST_HALVED * sizes[higher].sum()
-        sources = np.flatnonzero(real & (lower | (higher & may_be_halved)))
-        miscalled = len(sources) > 0 and _is_miscalled(states[labels == group][:100], subclones[sources])
-        real[group] = not (miscalled or _is_replicating(subclones, group, real))
-    return real
+    def place(self, values: NDArray[np.int8]) -> Placement:
+        """Place cells by sites, each at the ploidy that fits it best."""
+        blocks = row_slices(len(values), max(len(self.features.site), 2 * values.shape[1]))
+        parts = [self._place_block(values[rows]) for rows in blocks]
+        columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Placement))
+        return Placement(*columns)
 
-
-def countable_windows(states: NDArray[np.int8], autosomal: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Mark the windows in which a normal cell has two copies: autosomal, and not unmappable and so 0 in most cells."""
-    return autosomal & ((states > 0).mean(axis=0) >= 0.02)
-
-
-def _lone_normals(states: NDArray[np.int8], subclones: Subclones, countable: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Find the normal cells of a tumour in which they are too few to have founded a group."""
-    windows = subclones.characters.windows
-    if artefacts.aneuploidy(subclones.profiles, windows, countable).min() < _CLEARLY_ANEUPLOID:
-        return np.zeros(0, np.intp)
-    flat = (
-        artefacts.share_where(states == 2, np.broadcast_to(countable, states.shape), windows) > 1 - _CLEARLY_ANEUPLOID
-    )
-    return np.flatnonzero(flat)[artefacts.aneuploidy(states[flat], windows, countable) < _CLEARLY_ANEUPLOID / 4]
-
-
-def check_clusters(
-    states: NDArray[np.int8],
-    cells: Cells,
-    proposed: NDArray[np.intp],
-    characters: Characters,
-    countable: NDArray[np.bool_],
-    fewest_subclones: int,
-) -> Subclones:
-    """Find the clones and subclones of cells from the clusters proposed for them, leaving out artefacts."""
-    windows, contrast = characters.windows, Contrast(characters, len(cells))
-    labels = search.find_subclones(cells, proposed, contrast)
-    found = Subclones.of(states, cells, labels, characters)
-    found = found[
-        np.flatnonzero(_real_groups(found, states, labels, artefacts.is_normal(found.profiles, windows, countable)))
-    ]
-    placement, lone = found.place(states, cells.signs), _lone_normals(states, found, countable)
-    limits = Limits.of(placement, len(found), np.inf)
-    sound = ~limits.is_artefact(placement, np.zeros(1, np.float32)) & ~limits.is_stranger(placement)
-    sound[lone] = False
-    clones, labels = np.full((2, len(cells)), -1)
-    members = cells[sound]
-    clones[sound], inner = search.nest(members, placement.subclone[sound], contrast)
-    labels[sound] = search.divide(members, inner, contrast, fewest_subclones - bool(len(lone)))
-    clones[lone], labels[lone] = clones.max() + 1, labels.max() + 1
-    clone_of = np.zeros(labels.max() + 1, np.intp)
-    clone_of[labels[labels >= 0]] = clones[labels >= 0]
-    return replace(Subclones.of(states, cells, labels, characters), clone_of=clone_of)
+    def outlier_reasons(self, genomes: Genomes, placement: Placement) -> NDArray[np.intp]:
+        """Return why each cell is an outlier, as a place in `REASONS`, or `SOUND`."""
+        limit, subclone = self.thresholds.outlier_limit, placement.subclone
+        distant = placement.error_rate > limit(self.error_rates[subclone])
+        noisy = genomes.short_runs > limit(self.short_runs[subclone], strict=True)
+        # Milder noise flags no cell by itself, but it explains why one is far.
+        noisy |= distant & (genomes.short_runs > 2 * self.short_runs.max())
+        return np.select([genomes.empty, noisy, distant, placement.factor != 1], [EMPTY, NOISY, DISTANT, PLOIDY], SOUND)

@@ -1,62 +1,65 @@
-"""Summarise RNA cells for the discriminator of the default recipe, and tie that summary to gene dosage."""
+"""Summarise RNA cells for the default's discriminator, and tie that summary to gene dosage."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..._arrays.labels import indicator
 from ..._arrays.normalise import log_normalise
 from ..._settings import logger
 from ..cells import Cells
-from .characters import Characters
-from .features import EncoderInput
+from .encoder_input import EncoderInput
+from .features import Features
 
-_MOST_GENES = 3000
-_FREE_GENES = 128
-_N_REGIONS = 100
-_GENES_PER_REGION = 5
+
+@dataclass(frozen=True)
+class RnaInput:
+    """The `counts` of other cells of the tumour, and the copy-number bin of each gene, or -1."""
+
+    counts: Cells[sparse.csr_array]
+    gene_bins: NDArray[np.intp]
+
+
+def _standardised(values: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    spread = np.maximum(values.std(axis=0), np.float32(1e-6))
+    return (values - values.mean(axis=0)) / spread, spread
 
 
 def summarise_expression(
-    expression: Cells[sparse.csr_array],
-    rows: NDArray[np.integer],
-    gene_bins: NDArray[np.intp],
-    characters: Characters,
-    inputs: EncoderInput,
+    rna: RnaInput, rows: NDArray[np.integer], features: Features, inputs: EncoderInput
 ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
-    """Return standardised features of the RNA cells in `rows`, and the change in each per unit of each DNA feature.
+    """Return standardised summaries of the RNA cells in `rows`, and the change in each per unit of the encoder's input.
 
-    The features are means over regions of the genome, where dosage stands out from the noise of single genes. Genes
-    without coordinates give no regions, so the features are then the most variable genes, and there is no map.
+    The summaries are sums over regions of the genome, where dosage stands out from the noise of single genes; there
+    are as many regions as each has genes. Genes without coordinates give no regions, so the summaries are then the
+    most variable genes, and there is no map.
     """
-    counts = expression.read(rows)
-    totals = counts.sum(axis=1)
-    genes = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_MOST_GENES])
-    values = log_normalise(counts[:, genes], max(float(np.median(totals)), 1), totals=totals).toarray()
-    varied = np.ptp(values, axis=0) > 0
-    genes, values = genes[varied], values[:, varied]
-    spread = values.std(axis=0)
-    # The slope of log(1 + x) in log x, which is how far a gene's value moves when its dosage does.
-    slope = -np.expm1(-values).mean(axis=0) / spread
-    values = (values - values.mean(axis=0)) / spread
-
-    windows = np.append(characters.windows.of_bin, -1)[gene_bins[genes]]
-    placed = np.argsort(windows, kind="stable")[np.count_nonzero(windows < 0) :]
-    n_regions = min(_N_REGIONS, len(placed) // _GENES_PER_REGION)
+    counts = rna.counts.read(rows)
+    logged = log_normalise(counts, max(float(np.median(counts.sum(axis=1))), 1))
+    variance = logged.power(2).mean(axis=0, dtype=np.float64) - logged.mean(axis=0, dtype=np.float64) ** 2
+    varied = np.flatnonzero(variance > 1e-5)
+    segment = np.append(features.sites.segment_of_bin, -1)[rna.gene_bins]
+    placed = varied[segment[varied] >= 0]
+    placed = placed[np.argsort(segment[placed], kind="stable")]
+    n_regions = math.isqrt(len(placed))
     if n_regions < 2:
         logger.info("The genes cannot be placed on the bins, so the RNA is not tied to gene dosage.")
-        return values[:, np.argsort(-spread)[:_FREE_GENES]], None
-    region = np.arange(len(placed)) * n_regions // len(placed)
-    sums = np.add.reduceat(values[:, placed], np.searchsorted(region, np.arange(n_regions)), axis=1)
-    region_spread = np.maximum(sums.std(axis=0), 1e-6)
+        genes = varied[np.argsort(-variance[varied], kind="stable")[: math.isqrt(len(varied))]]
+        return _standardised(logged[:, genes].toarray())[0], None
+    logged = logged[:, placed]
+    regions = indicator(np.arange(len(placed)) * n_regions // len(placed))
+    summaries, spread = _standardised((logged @ regions.T).toarray())
 
-    per_segment = np.zeros((len(characters.starts), n_regions))
-    np.add.at(per_segment, (np.searchsorted(characters.starts, windows[placed], "right") - 1, region), slope[placed])
-    levels = np.flatnonzero(inputs.columns < len(characters.segment))
-    chosen = inputs.columns[levels]
-    # A character that turns from no to yes moves its feature by twice its scale, and adds one copy.
-    log_gain = np.log((characters.level[chosen] + 0.5) / (characters.level[chosen] - 0.5))
+    # The slope of log(1 + x) in log x, which is how far a gene's value moves when its dosage does.
+    slope = -(-logged).expm1().mean(axis=0)
+    by_segment = ((indicator(segment[placed], len(features.sites.starts)) * slope) @ regions.T).toarray()
+    totals = features.site[inputs.columns] < len(by_segment)
+    chosen = inputs.columns[totals]
+    # A feature that turns from no to yes moves the input by twice its scale, and adds one copy.
+    log_gain = np.log((features.level[chosen] + 0.5) / (features.level[chosen] - 0.5))
     dosage = np.zeros((len(inputs.columns), n_regions), np.float32)
-    dosage[levels] = (
-        per_segment[characters.segment[chosen]] * (log_gain / 2 / np.asarray(inputs.scale)[levels])[:, None]
-    )
-    return sums / region_spread, dosage / region_spread
+    dosage[totals] = by_segment[features.site[chosen]] * (log_gain / 2 / np.asarray(inputs.scale)[totals])[:, None]
+    return summaries, dosage / spread

@@ -68,9 +68,9 @@ def paper_gene_mask(counts: Cells[sparse.csr_array]) -> NDArray[np.bool_]:
     return ColumnSummary.of((block.toarray() for _, block in counts.blocks()), counts.shape[1]).paper_mask()
 
 
-def paper_expression(counts: Cells[sparse.csr_array], rows: NDArray[np.integer]) -> NDArray[np.float32]:
-    """Return log2(1 + counts scaled to the median total) of the paper's genes, for rows in rising order."""
+def paper_expression(counts: Cells[sparse.csr_array]) -> NDArray[np.float32]:
+    """Return log2(1 + counts scaled to the median total) of the paper's genes."""
     genes = np.flatnonzero(paper_gene_mask(counts))
-    sample = counts.read(rows)
-    totals = sample.sum(axis=1)
-    return log_normalise(sample[:, genes], float(np.median(totals)), 2, totals).toarray().astype(np.float32)
+    totals, chosen = zip(*((block.sum(axis=1), block[:, genes]) for _, block in counts.blocks()), strict=True)
+    depths = np.concatenate(totals)
+    return log_normalise(sparse.vstack(chosen, format="csr"), float(np.median(depths)), 2, depths).toarray()

@@ -1,0 +1,66 @@
+"""Fit the mixture of clones: search for groups, remove those that are artefacts, and gather the rest into clones."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._arrays.blocks import row_slices
+from ..._arrays.sampling import probe_rows
+from ..._genome.karyotype import altered_fraction
+from ..hierarchy import cut
+from . import search
+from .artefacts import real_groups
+from .clones import CloneMixture
+from .evidence import Judge
+from .features import Features, Sites
+from .genomes import DISTANT, MOST_CELLS, PLOIDY, SOUND, Genomes, evenly_spaced
+from .hierarchy import Hierarchy, hierarchy_of
+from .ploidy import squared_distances
+from .thresholds import Thresholds
+
+
+def _cells_to_fit(genomes: Genomes, usable: NDArray[np.intp], sites: Sites, min_cells: int) -> NDArray[np.intp]:
+    """Sample the usable cells evenly, and add those that are least like the rest, which may be a rare lineage."""
+    if len(usable) <= MOST_CELLS:
+        return usable
+    states = genomes.values[usable, sites.totals]
+    probe = states[probe_rows(len(states))]
+    blocks = (squared_distances(states[rows], probe, sites.segment_length) for rows in row_slices(*states.shape))
+    distances = np.concatenate([block.min(axis=1) for block in blocks])
+    farthest = np.argsort(-distances, kind="stable")[: min(search.MOST_GROUPS * min_cells, MOST_CELLS)]
+    return np.union1d(evenly_spaced(usable), usable[farthest])
+
+
+def _lone_normals(genomes: Genomes, reasons: NDArray[np.intp], mixture: CloneMixture) -> NDArray[np.intp]:
+    """Find normal cells that were too few to found a group: the normal genome is known without them."""
+    sites, thresholds = mixture.features.sites, mixture.thresholds
+    rows = np.flatnonzero(np.isin(reasons, [DISTANT, PLOIDY]) & (not mixture.normal.any()))
+    altered = altered_fraction(genomes.values[rows, sites.totals], sites.autosomal_length)
+    return rows[altered < thresholds.outlier_margin / 2 / 2]
+
+
+def find_clones(
+    genomes: Genomes, sites: Sites, thresholds: Thresholds, fewest_subclones: int = 1
+) -> tuple[CloneMixture, Hierarchy]:
+    """Return the clones of cells, and the hierarchy of their subclones."""
+    usable = genomes.usable(thresholds)
+    features = Features.of(genomes.values[usable], sites)
+    sample = genomes[_cells_to_fit(genomes, usable, sites, thresholds.min_cells)]
+    signs, judge = features.read(sample.values), Judge(features, thresholds, len(sample))
+
+    labels = search.find_subclones(signs, judge)
+    mixture = CloneMixture.of(sample, labels, features, thresholds)
+    mixture = mixture[real_groups(mixture, sample.values, labels)]
+    placement = mixture.place(sample.values)
+    reasons = mixture.outlier_reasons(sample, placement)
+
+    sound, lone = np.flatnonzero(reasons == SOUND), _lone_normals(sample, reasons, mixture)
+    labels = search.merge_subclones(signs[sound], placement.subclone[sound], judge)
+    labels = search.divide(signs[sound], labels, judge, fewest_subclones - bool(len(lone)))
+    labels = np.append(labels, np.full(len(lone), labels.max() + 1))
+    mixture = CloneMixture.of(sample[np.append(sound, lone)], labels, features, thresholds)
+
+    judge = judge.among(mixture.groups.sizes[~mixture.normal])
+    hierarchy = hierarchy_of(mixture.groups, features.weight, judge.are_clones, mixture.normal)
+    return replace(mixture, clone_of=cut(hierarchy.linkage, hierarchy.n_distinct)), hierarchy

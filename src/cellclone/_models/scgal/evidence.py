@@ -1,0 +1,112 @@
+"""Judge whether two groups of cells are different lineages.
+
+With enough cells, the carriers of any recurrent miscall differ significantly from the rest. So the null model lets
+each event recur, independently of events elsewhere and up to a rate that falls with its length. A split must then
+explain the cells better than that, after paying for its labels (a two-part code; Rissanen 1978).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from .features import Features
+from .groups import Groups
+from .likelihood import LEAST_ERROR
+from .thresholds import Thresholds
+
+
+def clarity(gaps: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Count a feature from where the rates of two groups differ by one half, and in full from halfway on to one."""
+    return np.clip(2 * (2 * np.abs(gaps) - 1), 0, 1)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What separates two groups.
+
+    Attributes
+    ----------
+    divergence, error_rate
+        The fraction of the genome over which the groups differ, and over which a cell differs from its own.
+    surplus
+        The nats by which the split explains the cells better than recurrent errors do.
+    """
+
+    divergence: float
+    error_rate: float
+    surplus: float
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Compares groups that are drawn from `n_cells` cells, of which `n_minor` are in minor subclones."""
+
+    features: Features
+    thresholds: Thresholds
+    n_cells: float
+    n_minor: float = 0
+
+    def among(self, sizes: NDArray[np.float32]) -> "Judge":
+        """Return a judge for a tumour whose subclones have these sizes."""
+        minor = sizes < self.thresholds.major_fraction * sizes.sum()
+        return replace(self, n_cells=float(sizes.sum()), n_minor=float(sizes[minor].sum()))
+
+    def _event_numbers(self, found: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return the event of each feature. Noise may have broken an event into pieces, so a region has only one."""
+        features = self.features
+        chromosome = features.sites.windows.chromosome[features.sites.starts[features.segment[found]]]
+        apart = (np.diff(features.segment[found]) > 2) | (np.diff(chromosome) != 0)
+        return np.cumsum(np.append(False, apart & (np.diff(features.region[found]) != 0)))
+
+    def evidence(self, pair: Groups) -> Evidence:
+        """Weigh what separates two groups."""
+        features, thresholds = self.features, self.thresholds
+        pair = pair[np.argsort(pair.sizes, kind="stable")]
+        pooled = pair.yes.sum(axis=0) / np.maximum(pair.known.sum(axis=0), 1)
+        # One pooled cell is added to each side, since a handful of cells agree too easily.
+        rates = (pair.yes + pooled) / (pair.known + 1)
+        found = np.flatnonzero(clarity(rates[0] - rates[1]))
+        if not len(found):
+            return Evidence(0, 0, -np.inf)
+        gaps = rates[0, found] - rates[1, found]
+        lengths = features.length[found] * clarity(gaps)
+        by_segment = np.bincount(features.segment[found], lengths, len(features.sites.starts))
+        divergence = np.minimum(by_segment, features.sites.segment_length).sum()
+
+        errors = (pair.minority / np.maximum(pair.known - 1, 1)) @ features.length + LEAST_ERROR
+        event = self._event_numbers(found)
+        most_recurrent = thresholds.recurrent_error * errors[1] / np.maximum(np.bincount(event, lengths), 1e-9)
+        apart = pair.restricted(found)
+        known = apart.known.sum(axis=0)
+        carriers = np.where(gaps > 0, apart.yes.sum(axis=0), known - apart.yes.sum(axis=0))
+        rate = np.minimum(carriers / known, most_recurrent[event])
+        gains = -xlogy(carriers, rate) - xlogy(known - carriers, 1 - rate) - apart.cost().sum(axis=0)
+        best = np.maximum.reduceat(gains, np.flatnonzero(np.diff(event, prepend=-1)))
+        # Noisier cells have each error more often, so they share more by chance.
+        chance = thresholds.chance_evidence + pair.sizes[0] * max(0, np.log(errors[0] / errors[1]))
+        surplus = np.maximum(best - chance, 0).sum() - pair.label_cost()
+        return Evidence(float(divergence), float(errors.mean()), float(surplus))
+
+    def are_subclones(self, pair: Groups) -> bool:
+        """Tell whether two groups differ by more than errors, and enough to be kept apart at the fine level."""
+        thresholds, n_cells = self.thresholds, float(pair.sizes.min())
+        if n_cells < thresholds.min_cells:
+            return False
+        evidence = self.evidence(pair)
+        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rate, thresholds.subclone_divergence)
+        return evidence.surplus > 0 and evidence.divergence >= needed
+
+    def are_clones(self, pair: Groups) -> bool:
+        """Tell whether two groups of subclones are clones.
+
+        An unstable tumour starts small lineages all the time, so a minor group must also stand out from those.
+        """
+        thresholds, n_cells, evidence = self.thresholds, float(pair.sizes.min()), self.evidence(pair)
+        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rate)
+        shortfall = 1 - n_cells / max(thresholds.major_fraction * self.n_cells, 1)
+        crowding = thresholds.crowding * shortfall * self.n_minor / n_cells
+        return evidence.divergence >= max(
+            needed, min(thresholds.min_divergence * crowding, thresholds.ample_divergence)
+        )

@@ -1,0 +1,38 @@
+"""Find the new cells that belong to a clone which the fitted mixture lacks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._arrays.sampling import probe_rows, sample_rows
+from .artefacts import own_events
+from .clones import CloneMixture, Placement
+from .discovery import find_clones
+from .genomes import MOST_CELLS, Genomes
+
+
+def in_novel_clone(
+    genomes: Genomes, placement: Placement, mixture: CloneMixture, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Find the query's own clones, and mark those whose cells share events that their reference subclones lack.
+
+    One cell cannot tell a new clone's events from its private ones, but its relatives in the query can.
+    """
+    thresholds, novel = mixture.thresholds, np.zeros(len(genomes), bool)
+    usable = genomes.usable(thresholds)
+    if len(usable) < thresholds.min_cells:
+        return novel
+    own = find_clones(genomes[sample_rows(usable, MOST_CELLS, rng)], mixture.features.sites, thresholds)[0]
+    fine = own.place(genomes.values).subclone
+
+    def share_new_events(members: NDArray[np.bool_]) -> bool:
+        rows = usable[members[usable]]
+        error_rate = float(np.median(own.error_rates[fine[rows]]))
+        needed = thresholds.least_divergence(len(rows), len(usable), error_rate)
+        rows = rows[probe_rows(len(rows))]
+        return own_events(genomes.values[rows], mixture, placement.subclone[rows], placement.factor[rows]) >= needed
+
+    # A new clone of the query may have taken in a small relative that the reference knows.
+    for subclone in np.unique(fine[usable]):
+        in_clone = own.clone_of[fine] == own.clone_of[subclone]
+        novel[fine == subclone] = share_new_events(in_clone) and share_new_events(fine == subclone)
+    return novel

@@ -12,8 +12,8 @@ from .._arrays.labels import indicator
 from .._arrays.sampling import probe_rows
 from .._genome.profiles import bins_of
 from .._models.dosage.inference import Inference
+from .._models.dosage.relative_copies import cell_copies, clone_states
 from .._models.dosage.segments import window_noise
-from .._models.dosage.states import cell_copies, clone_states
 from .binned import bin_names
 from .fits import fit_behind
 

@@ -18,6 +18,7 @@ from .known import with_responses
 from .malignancy import Malignancy, expression_groups
 from .mixture import USUAL_RESPONSE, Mixture
 from .references import Pseudobulks, References
+from .relative_copies import undiluted
 from .scores import FEWEST_CELLS, Sample, ScoredSample, expressed_genes
 from .search import find_clones
 from .segments import Runs, even_windows
@@ -99,12 +100,11 @@ def infer(
 
         # 2. The malignant cells are split into clones.
         malignant = rows[p_malignant[rows] > 0.5]
-        clones[malignant] = first_clone = max(clones.max() + 1, 0)
-        if (classifier := _fit_clones(reader, malignant)) is not None:
-            for block in reader.blocks(malignant):
-                posterior = classifier.judge(block, classifier.scorer.deviations(block)).posterior
-                clones[block.rows] = first_clone + posterior.argmax(axis=1)
-                confidence[block.rows] *= posterior.max(axis=1)
+        posterior = _clone_probabilities(reader, malignant)
+        means = posterior.T @ ratios[malignant] / (posterior.sum(axis=0)[:, None] + 1e-9)
+        posterior = posterior @ np.eye(len(means))[undiluted(means, chromosomes[middles])]
+        clones[malignant] = max(clones.max() + 1, 0) + posterior.argmax(axis=1)
+        confidence[malignant] *= posterior.max(axis=1)
     clones[clones >= 0] = number_by_size(clones[clones >= 0])
     return Inference(clones, confidence * (clones != -2), p_malignant, ratios, genes[shown], windows)
 
@@ -126,14 +126,20 @@ def _fit_malignancy(reader: _Reader, rows: NDArray[np.intp], references: Referen
     return Malignancy.fit(scored, references, reader.seed)
 
 
-def _fit_clones(reader: _Reader, rows: NDArray[np.intp]) -> Classifier | None:
-    """Split cells until no split holds, and again with genes weighted by their responses. `None` is one clone."""
+def _clone_probabilities(reader: _Reader, rows: NDArray[np.intp]) -> Floats:
+    """Split cells until no split holds, and again with genes weighted by their responses."""
+    one_clone = np.ones((len(rows), 1), np.float32)
     if len(rows) < FEWEST_CELLS or (scored := reader.scored(rows)) is None:
-        return None
+        return one_clone
     flat, together = np.zeros((1, len(scored.scorer.scales)), np.float32), np.ones((len(scored.sample.rows), 1))
     mixture = Mixture.start(scored.scorer, scored.scores(), flat, USUAL_RESPONSE, flat, together, np.ones(1))
     mixture = find_clones(mixture, 0)
     for _ in range(_RESPONSE_ROUNDS):
         if len(mixture.doses) > 1:
             mixture = find_clones(with_responses(mixture, scored), 0)
-    return Classifier.of(mixture.with_doubt()) if len(mixture.doses) > 1 else None
+    if len(mixture.doses) == 1:
+        return one_clone
+    classifier = Classifier.of(mixture.with_doubt())
+    return np.vstack(
+        [classifier.judge(part, classifier.scorer.deviations(part)).posterior for part in reader.blocks(rows)]
+    )

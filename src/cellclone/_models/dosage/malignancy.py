@@ -19,8 +19,10 @@ _GROUP_DENSITY = 0.4
 REFERENCE_INFLATION = 1.5
 LEAST_LOG_CHANGE = 0.15
 _LEAST_WINDOW_VARIANCE = 1e-3
+# A short arm has 2% of the genes.
+_ARM_WINDOWS = 8
 # The root mean square of a profile's segments at which a group is as likely malignant as not, and the doubt about it.
-_ANEUPLOIDY_THRESHOLD = 0.06
+_ANEUPLOIDY_THRESHOLD = 0.07
 _ANEUPLOIDY_DOUBT = 0.007
 _PRIOR_STEPS = 20
 
@@ -77,7 +79,7 @@ class Malignancy:
         centres, groups = expression_groups(scored, seed)
         bulks = Pseudobulks.of(scored.sample.counts[:, scorer.genes], groups)
         logs, precisions = references.log_ratios(bulks, scorer.genes, scorer.windows)
-        segmenter = Segmenter(scorer.chromosomes, precisions)
+        segmenter = Segmenter(scorer.chromosomes, precisions, _ARM_WINDOWS)
         segments = segmenter.fit(logs, _LEAST_WINDOW_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
         reliabilities = expit((segments.std(axis=1) - _ANEUPLOIDY_THRESHOLD) / _ANEUPLOIDY_DOUBT)
         aneuploid = segments.any(axis=1)

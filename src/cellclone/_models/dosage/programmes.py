@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, stats
+from scipy import linalg, special
 
 from .arrays import Floats
 from .scores import N_COMMON_COVARIATES, Scorer, Scores, orthonormal
@@ -35,6 +35,11 @@ def null_variances(rows: Floats, null: Floats) -> Floats:
     return np.square(rows @ null).mean(axis=1) if null.size else np.ones(len(rows), np.float32)
 
 
+def link_limit(n_programmes: int, n_directions: int) -> float:
+    """Return the squared loading on this many directions, in null variances, that chance gives no programme."""
+    return float(special.chdtri(max(n_directions, 1), _FALSE_LINK_RATE / max(n_programmes, 1)))
+
+
 def _orthonormaliser(covariates: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Return the matrix that makes the covariates orthonormal in their order, and which of them are not redundant."""
     gram = covariates.T.astype(np.float64) @ covariates
@@ -59,8 +64,8 @@ class Cleaned:
         Which programmes follow the profiles beyond chance. They stay in the scores, and inform the prior.
     inflation
         The variance of the noise along null profiles; independent genes would give 1.
-    n_baselines
-        The effective number of batches that have a baseline of their own.
+    n_known_factors
+        How many of the factors are known covariates; the rest are programmes.
     """
 
     scores: Scores
@@ -71,7 +76,7 @@ class Cleaned:
     linked: NDArray[np.bool_]
     values: Floats
     inflation: float
-    n_baselines: float
+    n_known_factors: int
 
     @classmethod
     def of(cls, scorer: Scorer, scores: Scores, profiles: Floats) -> "Cleaned":
@@ -86,16 +91,21 @@ class Cleaned:
         noise = max((total - variances.sum()) / n_free, 1)
         variances = np.maximum(variances, noise)
 
-        limit = stats.chi2.isf(_FALSE_LINK_RATE / len(kept), max(basis.shape[1], 1))
+        limit = link_limit(len(kept), basis.shape[1])
         is_programme = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
+        n_known = int(np.count_nonzero(~is_programme))
         linked = is_programme & (np.square(loadings @ basis).sum(axis=1) > limit * variances)
         shrinkage = np.where(linked, 0, 1 - noise / variances).astype(np.float32)
         # Nothing is known of a gene's baseline.
         shrinkage[0] = 1
         values = scores.values - factors @ (shrinkage[:, None] * loadings)
         inflation = noise + (variances - noise)[linked].sum() / n_free
-        n_baselines = 1 + float(shrinkage[~is_programme & (kept >= N_COMMON_COVARIATES)].sum())
-        return cls(scores, transform, factors, loadings, shrinkage, linked, values, float(inflation), n_baselines)
+        return cls(scores, transform, factors, loadings, shrinkage, linked, values, float(inflation), n_known)
+
+    @property
+    def n_baselines(self) -> float:
+        """The effective number of batches that have a baseline of their own."""
+        return 1 + float(self.shrinkage[N_COMMON_COVARIATES : self.n_known_factors].sum())
 
     @property
     def marker_transform(self) -> Floats:

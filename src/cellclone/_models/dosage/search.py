@@ -8,21 +8,21 @@ from scipy import linalg
 
 from .arrays import Floats
 from .mixture import LEAST_CHANGE, Mixture
-from .programmes import null_directions, null_variances
+from .programmes import link_limit, null_directions
 from .scores import Scorer
-from .segments import window_starts
+from .segments import Runs, window_noise, window_starts
 
 # Two clones lie this many standard deviations of a typical cell apart, so that nine cells in ten can be placed.
 LEAST_SEPARATION = 2.5
 # The log likelihood ratio by which two groups must beat one; the direction was chosen on the same cells.
-_LEAST_GAIN = 20.0
+_LEAST_GAIN = 15.0
 _RECURRING_SHARE = 0.25
 _FEWEST_CELLS = 5
 _LEAST_SHARE = 0.01
 _MOST_NEW_CLONES = 30
 _MOST_ROUNDS = 8
-_N_PROPOSALS = 3
-_BLOCK_WINDOWS = 6
+_N_PROPOSALS = 4
+_RUN_WINDOWS = 8
 _SPLIT_STEPS = 6
 _PROFILE_STEPS = 4
 _CELL_STEPS = 3
@@ -34,35 +34,44 @@ def fewest_cells(n_cells: int) -> float:
 
 
 class _Split(NamedTuple):
-    """The `difference` of one side's profile from the other's, and each cell's probability of being on that side."""
+    """The `difference` of one side's profile from the other's, and each cell's probability of being on that side.
+
+    `removed` tells which programmes pass for that difference by chance only.
+    """
 
     difference: Floats
     side: Floats
+    removed: NDArray[np.bool_]
 
 
-def _residuals(mixture: Mixture) -> Floats:
-    """Return what the classes leave, without the programmes, but with those parts of them that form segments."""
-    data, scorer = mixture.data, mixture.scorer
-    loadings = data.loadings - data.overlaps(mixture.posterior) @ mixture.means
-    least_change = LEAST_CHANGE / np.ptp(data.factors, axis=0).max()
-    segments = scorer.segments(loadings / scorer.scales, 1.0, data.inflation, least_change)
-    segments[0] = 0
-    expected = data.scores.weights[:, None] * mixture.means[mixture.posterior.argmax(axis=1)]
-    return data.scores.values - expected - data.factors @ (loadings - scorer.means(segments))
+class _Residuals(NamedTuple):
+    """What the classes leave of cells with these `weights`, with their programmes' `factors` and `loadings`."""
 
+    values: Floats
+    weights: Floats
+    factors: Floats
+    loadings: Floats
 
-def _proposals(scorer: Scorer, centred: Floats, weights: Floats) -> Floats:
-    """Cut the cells in two along each principal axis of long runs of windows, where the sides differ most."""
-    starts = scorer.even.starts[window_starts(scorer.chromosomes, _BLOCK_WINDOWS)]
-    blocks = np.add.reduceat(centred * scorer.scales, starts, axis=1) / np.sqrt(
-        np.add.reduceat(scorer.scales**2, starts)
-    )
-    places = blocks @ linalg.eigh(blocks.T @ blocks)[1][:, -_N_PROPOSALS:] / weights[:, None]
-    order = np.argsort(places, axis=0)
-    below = np.cumsum(weights[order] ** 2, axis=0)[:-1]
-    sums = np.cumsum(weights[order] ** 2 * np.take_along_axis(places, order, axis=0), axis=0)[:-1]
-    cuts = np.argmax(sums**2 / (below * np.maximum(weights @ weights - below, 1e-6)), axis=0)
-    return (np.argsort(order, axis=0) > cuts).astype(np.float32)
+    @classmethod
+    def of(cls, mixture: Mixture) -> "_Residuals":
+        data, n_known = mixture.data, mixture.data.n_known_factors
+        values = data.scores.values - data.scores.weights[:, None] * mixture.means[mixture.posterior.argmax(axis=1)]
+        loadings = data.factors.T @ values
+        values -= data.factors[:, :n_known] @ loadings[:n_known]
+        return cls(values, data.scores.weights, data.factors[:, n_known:], loadings[n_known:])
+
+    def centred(self, cells: NDArray[np.intp]) -> "_Residuals":
+        """Keep some cells, and take out their mean."""
+        weights = self.weights[cells]
+        values, factors = (
+            part[cells] - np.outer(weights, weights @ part[cells] / (weights @ weights))
+            for part in (self.values, self.factors)
+        )
+        return _Residuals(values, weights, factors, self.loadings)
+
+    def along(self, directions: Floats, removed: NDArray[np.bool_]) -> Floats:
+        """Return the cells' places on each row of `directions`, without the programmes `removed` for it."""
+        return self.values @ directions.T - self.factors @ (removed * (directions @ self.loadings.T)).T
 
 
 class _TwoGroups(NamedTuple):
@@ -92,32 +101,66 @@ def _two_groups(places: Floats, weights: Floats, sides: Floats) -> _TwoGroups:
     return _TwoGroups(shares[1].astype(np.float32), (marginal - one_group).sum(axis=0), separations)
 
 
-def _best_split(scorer: Scorer, residuals: Floats, weights: Floats, fewest: float) -> _Split | None:
+def _cuts(places: Floats, weights: Floats) -> Floats:
+    """Cut the cells in two along each column of centred `places`, where the sides' means differ most (Otsu 1979)."""
+    order, precisions = np.argsort(places / weights[:, None], axis=0), weights**2
+    below = np.cumsum(precisions[order], axis=0)[:-1]
+    sums = np.cumsum(weights[order] * np.take_along_axis(places, order, axis=0), axis=0)[:-1]
+    cuts = np.argmax(sums**2 / (below * np.maximum(precisions.sum() - below, 1e-6)), axis=0)
+    sides = np.empty(places.shape, np.float32)
+    np.put_along_axis(sides, order, np.arange(len(places))[:, None] > cuts, axis=0)
+    return sides
+
+
+def _proposals(scorer: Scorer, cells: _Residuals) -> Floats:
+    """Return ways to part the cells, as columns of their sides.
+
+    Many events together show on the principal axes of long runs of windows, with the programmes or without them. A
+    single event shows in one run.
+    """
+    runs = Runs.at(scorer.even.starts[window_starts(scorer.chromosomes, _RUN_WINDOWS)], len(scorer.scales))
+    lengths = np.sqrt(runs.sums(scorer.scales**2))
+    raw = runs.sums(cells.values * scorer.scales) / lengths
+    cleaned = raw - cells.factors @ (runs.sums(cells.loadings * scorer.scales) / lengths)
+    axes = np.hstack([view @ linalg.eigh(view.T @ view)[1][:, -_N_PROPOSALS:] for view in (raw, cleaned)])
+    raw = raw[:, np.argsort(-raw.var(axis=0))[: _N_PROPOSALS**2]]
+    in_runs = _two_groups(raw, cells.weights, _cuts(raw, cells.weights))
+    return np.hstack([_cuts(axes, cells.weights), in_runs.sides[:, np.argsort(-in_runs.gains)[:_N_PROPOSALS]]])
+
+
+def _best_split(scorer: Scorer, cells: _Residuals, fewest: float) -> _Split | None:
     """Fit two profiles to one class from several starts, and return the best if its cells fall into two groups.
 
     A programme or a noisy region spreads the cells along a segment too, but leaves no gap between them.
     """
-    centred = residuals - np.outer(weights, weights @ residuals / (weights @ weights))
-    sides, inflation = _proposals(scorer, centred, weights), 1.0
+    sides, weights, inflation = _proposals(scorer, cells), cells.weights, 1.0
+    removed = np.zeros((sides.shape[1], len(cells.loadings)), bool)
+    chance = np.maximum(window_noise(cells.loadings / scorer.scales, scorer.scales**2), 1)
     for step in range(_SPLIT_STEPS):
         fractions = np.clip(weights**2 @ sides / (weights @ weights), 1e-3, 1 - 1e-3)
         variances = 1 / (fractions * (1 - fractions) * (weights @ weights))
-        ratios = variances[:, None] * ((weights[:, None] * sides).T @ centred) / scorer.scales
-        differences = scorer.segments(ratios, variances, inflation, LEAST_CHANGE)
-        if not differences.any():
+        members = (weights[:, None] * sides).T
+        sums = members @ cells.values - (removed * (members @ cells.factors)) @ cells.loadings
+        differences = scorer.segments(variances[:, None] * sums / scorer.scales, variances, inflation, LEAST_CHANGE)
+        if not (found := differences.any(axis=1)).any():
             return None
+        differences, sides = differences[found], sides[:, found]
         if step == 0:
             null = null_directions(scorer, np.vstack([differences, -differences]))[1]
-            inflation = max(float(null_variances(centred, null).mean()), 1.0)
-        sides, gains, separations = _two_groups(centred @ scorer.means(differences).T, weights, sides)
+            left = cells.values @ null - cells.factors @ (cells.loadings @ null)
+            inflation = max(float(np.square(left).sum()) / max(left.size, 1), 1.0)
+        directions = scorer.means(differences)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        removed = np.square(directions @ cells.loadings.T) < link_limit(len(chance), 1) * inflation * chance
+        sides, gains, separations = _two_groups(cells.along(directions, removed), weights, sides)
     smaller = np.minimum(sides.sum(axis=0), (1 - sides).sum(axis=0))
     gains *= (separations >= LEAST_SEPARATION) & (smaller >= fewest)
     best = gains.argmax()
     if gains[best] < _LEAST_GAIN:
         return None
     if sides[:, best].mean() > 0.5:
-        return _Split(-differences[best], 1 - sides[:, best])
-    return _Split(differences[best], sides[:, best])
+        return _Split(-differences[best], 1 - sides[:, best], removed[best])
+    return _Split(differences[best], sides[:, best], removed[best])
 
 
 def _recurs(places: Floats, own: NDArray[np.intp], others: list[NDArray[np.intp]]) -> bool:
@@ -128,16 +171,17 @@ def _recurs(places: Floats, own: NDArray[np.intp], others: list[NDArray[np.intp]
 
 def _split_classes(mixture: Mixture, fewest: float) -> Mixture | None:
     """Give each class that can be split a new one for its smaller side."""
-    scorer, residuals, weights = mixture.scorer, _residuals(mixture), mixture.data.scores.weights
-    labels = np.where(weights > 0, mixture.posterior.argmax(axis=1), -1)
+    scorer, residuals = mixture.scorer, _Residuals.of(mixture)
+    labels = np.where(residuals.weights > 0, mixture.posterior.argmax(axis=1), -1)
     parents, changes, columns = list(range(len(mixture.doses))), list(mixture.changes), list(mixture.posterior.T.copy())
     members = {label: cells for label in parents if len(cells := np.flatnonzero(labels == label)) >= 2 * fewest}
     for parent, cells in members.items():
-        if (split := _best_split(scorer, residuals[cells], weights[cells], fewest)) is None:
+        if (split := _best_split(scorer, residuals.centred(cells), fewest)) is None:
             continue
-        direction = scorer.means(split.difference[None])[0]
-        places = residuals @ direction / np.sqrt(direction @ direction * mixture.data.inflation)
-        if _recurs(places, cells, [others for label, others in members.items() if label != parent]):
+        direction = scorer.means(split.difference[None])
+        places = residuals.along(direction, split.removed) / np.linalg.norm(direction) / np.sqrt(mixture.data.inflation)
+        peers = [rows for label, rows in members.items() if label != parent and len(rows) > len(cells) / 4]
+        if _recurs(places, cells, peers):
             continue
         moved = np.zeros(len(labels), np.float32)
         moved[cells] = columns[parent][cells] * split.side

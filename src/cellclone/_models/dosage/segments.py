@@ -11,7 +11,6 @@ from .arrays import Floats
 _N_WINDOWS = 400
 _LEAST_WINDOW_GENES = 3
 _MOST_STEPS = 800
-_LEAST_SEGMENT_WINDOWS = 4
 # About the log of the number of possible segments, as in the modified BIC of Zhang and Siegmund (2007).
 _SEGMENT_COST = 8.0
 _SPIKE_DEVIATIONS = 2.0
@@ -79,6 +78,7 @@ class Segmenter:
 
     chromosomes: NDArray[np.integer]
     precisions: Floats
+    fewest_windows: int = 4
 
     @cached_property
     def _layout(self) -> NDArray[np.bool_]:
@@ -97,7 +97,7 @@ class Segmenter:
     def _run_variances(self) -> Floats:
         """The variance of each run's mean, or 0 for runs that are too short to be a segment."""
         lengths, precisions = self._run_sums(np.stack([np.ones_like(self.precisions), self.precisions]))
-        return np.divide(1, precisions, out=np.zeros_like(precisions), where=lengths >= _LEAST_SEGMENT_WINDOWS)
+        return np.divide(1, precisions, out=np.zeros_like(precisions), where=lengths >= self.fewest_windows)
 
     def _without_spikes(self, ratios: Floats, variances: Floats) -> Floats:
         """Draw single windows towards their neighbours: a cluster of related genes is no change of copy number."""

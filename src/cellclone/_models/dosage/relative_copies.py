@@ -10,6 +10,8 @@ from .segments import Segmenter
 
 _SMOOTHED_WINDOWS = 3
 _LEAST_RATIO = 0.05
+_LEAST_VARIANCE = 1e-4
+_LEAST_DILUTION = 0.2
 
 
 def cell_copies(ratios: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.float32]:
@@ -18,6 +20,26 @@ def cell_copies(ratios: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.
     near = (np.abs(places[:, None] - places) <= _SMOOTHED_WINDOWS) & (chromosomes[:, None] == chromosomes)
     smoothed = np.asarray(ratios, np.float32) @ (near / near.sum(axis=0)).astype(np.float32)
     return np.maximum(2 + (smoothed - 1) * (2 / USUAL_RESPONSE), 0, dtype=np.float32)
+
+
+def undiluted(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.intp]:
+    """Return, for clones with these `means` of ratios, each one's own number or that of the clone which it dilutes.
+
+    Doublets with normal cells, and cells with much ambient RNA, show all of a clone's events at a part of their size.
+    """
+    segmenter = Segmenter(chromosomes, np.ones(len(chromosomes)))
+    profiles = segmenter.fit(means, _LEAST_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
+    profiles -= profiles.mean(axis=1, keepdims=True)
+    sources = np.arange(len(means))
+    for clone in np.argsort(-profiles.std(axis=1)):
+        differences = means[clone] - means
+        lost = differences @ profiles[clone] / max(profiles[clone] @ profiles[clone], 1e-9)
+        weaker = np.flatnonzero((lost > _LEAST_DILUTION) & (sources == np.arange(len(means))))
+        if sources[clone] == clone and len(weaker):
+            rest = differences[weaker] - np.outer(lost[weaker], profiles[clone])
+            own_events = segmenter.fit(rest, _LEAST_VARIANCE, REFERENCE_INFLATION, LEAST_CHANGE).any(axis=1)
+            sources[weaker[~own_events]] = clone
+    return sources
 
 
 def clone_states(
@@ -30,7 +52,7 @@ def clone_states(
     """
     segmenter = Segmenter(chromosomes, np.ones(len(chromosomes)))
     logs = np.log(np.maximum(np.vstack([means, np.ones(len(chromosomes))]), _LEAST_RATIO))
-    variances = np.append(cell_variance / sizes, 0) + 1e-6
+    variances = np.append(cell_variance / sizes, 0) + _LEAST_VARIANCE
     levels, states, done = np.ones(logs.shape), np.full(logs.shape, 2, np.float32), [len(means)]
     for clone in np.argsort(-sizes, kind="stable"):
         parent = done[np.argmin(np.var(logs[done] - logs[clone], axis=1))]

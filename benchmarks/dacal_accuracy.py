@@ -12,12 +12,12 @@ import pandas as pd
 import scanpy as sc
 from _harness import load, print_tables
 from anndata import AnnData
+from cellclone._models.dacal.recipe import PRESETS
 from compare import TYPE_SETS
 from scipy import sparse
 
 import cellclone as cc
 from cellclone._models.dacal import merging
-from cellclone._models.dacal.recipe import PRESETS
 
 REAL_SETS = [name for name in TYPE_SETS if not name.startswith("simulated")]
 SEEDS = range(3)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import cellclone as cc
 from cellclone._arrays.blocks import row_slices
-from cellclone._models.dacal.recipe import PRESETS
+from cellclone._models.dacal.config import PRESETS
 
 pytest.importorskip("torch")
 
@@ -18,28 +18,31 @@ pytest.importorskip("torch")
 RANK = """
 import os, sys
 from cellclone._arrays.blocks import row_slices
-from cellclone._data import expression
-from cellclone._models.dacal.model import Model
+from cellclone._models.dacal import counts, model
 from cellclone.cli import main
 
-expression.row_slices = lambda n_rows, _: row_slices(n_rows, 1, 100)
-embed = Model.embed
+counts.row_slices = lambda n_rows, _: row_slices(n_rows, 1, 100)
+shared_map = model.shared_map
 
-def counted(self, cells, device):
-    if os.environ["RANK"] == sys.argv[1]:
-        os._exit(9)
-    with open(f"rank{os.environ['RANK']}.txt", "a") as file:
-        print(len(cells), file=file)
-    return embed(self, cells, device)
+def counted(work, blocks, description):
+    def work_and_count(rows):
+        if os.environ["RANK"] == sys.argv[1]:
+            os._exit(9)
+        with open(f"rank{os.environ['RANK']}.txt", "a") as file:
+            print(rows.stop - rows.start, file=file)
+        return work(rows)
+    return shared_map(work_and_count, blocks, description)
 
-Model.embed = counted
+model.shared_map = counted
 sys.exit(main(["dacal", "atlas.h5ad", "--output", "result.h5ad", "--device", "cpu"]))
 """
 
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr("cellclone._data.expression.row_slices", lambda n_rows, _: row_slices(n_rows, 1, 100))
+    for module in ("_models.sample", "_models.dacal.counts"):
+        monkeypatch.setattr(f"cellclone.{module}.row_slices", lambda n_rows, _: row_slices(n_rows, 1, 100))
+    monkeypatch.setattr("cellclone._data.expression.BLOCK_ENTRIES", 50_000)
     monkeypatch.setattr("cellclone._data.rows.BLOCK_ENTRIES", 20_000)
     monkeypatch.setitem(PRESETS, "default", replace(PRESETS["default"], max_cells=400))
 

@@ -9,7 +9,7 @@ import pytest
 
 import cellclone as cc
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 STORED = Path(__file__).parents[1] / "data"
 
 
@@ -114,7 +114,37 @@ def test_a_model_of_format_version_1_still_works(key):
     np.testing.assert_allclose(decoded[:10], reference.uns[f"{key}_decoded"], atol=1e-4)
     query = ad.AnnData(reference.X, obs=reference.obs[["batch"]], var=reference.var)
     result = mapped(query, reference, key=key, batch_key="batch")
-    assert (result.obs[key] == reference.obs[key]).mean() > 0.95
+    for column in (key, f"{key}_subtype"):
+        assert (result.obs[column] == reference.obs[column]).mean() > 0.95
+    cc.tl.recut(reference, 1, key=key)
+    assert set(reference.obs[key]) == {"0"}
+    cc.tl.recut(reference, 2, key=key)
+    assert cc.metrics.ari(reference.obs[key], result.obs[key]) > 0.95
+    assert reference.uns[key]["format_version"] == 2
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda entry: entry.pop("genes"),
+        lambda entry: entry["model"]["features"].update(mean=np.zeros(3, np.float32)),
+        lambda entry: entry["model"]["classifier"]["means"].fill(np.nan),
+    ],
+)
+def test_a_damaged_model_of_format_version_1_is_refused(damage):
+    reference = ad.read_h5ad(STORED / "dacal_format_1.h5ad")
+    damage(reference.uns["dacal"])
+    with pytest.raises(ValueError, match="damaged"):
+        cc.tl.map_query(ad.AnnData(reference.X, var=reference.var), reference)
+
+
+def test_running_out_of_memory_is_not_called_damage(case, monkeypatch):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("cellclone._models.dacal.networks.Layers.__call__", exhaust)
+    with pytest.raises(torch.OutOfMemoryError):
+        mapped(case[1], case[0])
 
 
 @pytest.mark.parametrize(
@@ -122,10 +152,10 @@ def test_a_model_of_format_version_1_still_works(key):
     [
         (lambda entry: entry.update(format_version=99), "format version 99"),
         (lambda entry: entry.pop("format_version"), "damaged"),
-        (lambda entry: entry.pop("genes"), "damaged"),
-        (lambda entry: entry["model"]["network"].popitem(), "damaged"),
-        (lambda entry: entry["model"]["features"].update(mean=np.zeros(3, np.float32)), "damaged"),
-        (lambda entry: entry["model"]["classifier"]["means"].fill(np.nan), "damaged"),
+        (lambda entry: entry["model"].pop("genes"), "damaged"),
+        (lambda entry: entry["model"]["decoder"]["layers"]["state"].popitem(), "damaged"),
+        (lambda entry: entry["model"]["projection"]["features"].update(mean=np.zeros(3, np.float32)), "damaged"),
+        (lambda entry: entry["model"]["landmarks"].fill(0), "damaged"),
     ],
 )
 def test_an_unknown_or_damaged_model_is_refused(case, damage, words):

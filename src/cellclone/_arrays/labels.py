@@ -23,3 +23,18 @@ def sum_by_label(values: sparse.csr_array, labels: NDArray[np.integer]) -> NDArr
     """Sum sparse rows by label into a dense array, in one pass."""
     rows = np.repeat(labels.astype(values.indices.dtype), np.diff(values.indptr))
     return sparse.coo_array((values.data, (rows, values.indices)), (int(labels.max()) + 1, values.shape[1])).toarray()
+
+
+def mean_by_label(values: NDArray[np.floating], labels: NDArray[np.integer]) -> NDArray[np.floating]:
+    """Average dense rows by label. A label without rows gets zeros."""
+    return indicator(labels) @ values / np.maximum(np.bincount(labels), 1)[:, None].astype(values.dtype)
+
+
+def members(labels: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+    """Return the rows of each label from 0 to the largest, in rising order."""
+    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+
+
+def contingency(first: NDArray[np.integer], second: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Count the rows of each pair of labels."""
+    return sparse.coo_array((np.ones(len(first), np.int64), (first, second))).toarray()

@@ -1,5 +1,6 @@
 """Read expression of any accepted scale as counts, so that nothing is normalised twice."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +11,19 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._arrays.blocks import row_slices
+from .._arrays.blocks import BLOCK_ENTRIES, row_slices
+from .._arrays.labels import members
+from .._arrays.sampling import probe_rows
+from .._genome.gene_names import as_texts, find_column
 from .modalities import select_matrix
 from .results import recorded_scale
 from .rows import row_major
 
-_PROBE_RUNS, _PROBE_ROWS = 8, 32
+_PROBED_CELLS, _FEWEST_PROBED_PER_BATCH = 256, 8
 # log2 of a million is just under 20, so no log-normalised value is larger.
 _LARGEST_LOG = 20.0
-_SAMPLE_ENTRIES = 40_000_000
+# The values of `var["feature_types"]` that Cell Ranger and Seurat's converters give to features that are not genes.
+_OTHER_ASSAYS = r"capture|antibody|peak|custom|^(?:adt|hto|atac|protein)$"
 
 
 @dataclass(frozen=True)
@@ -78,10 +83,17 @@ def _explains(scale: Scale, probe: sparse.csr_array) -> bool:
     return _whole_share(counts[(counts > 1) & (counts < 100)]) > 0.9
 
 
-def _probe(matrix: Any, option: str) -> sparse.csr_array:
-    """Read a few runs of rows from all over the matrix."""
-    starts = np.unique(np.linspace(0, max(0, matrix.shape[0] - _PROBE_ROWS), _PROBE_RUNS).astype(int))
-    return sparse.vstack([_checked(matrix[start : start + _PROBE_ROWS], option) for start in starts], format="csr")
+def _by_cell(reduce: np.ufunc, values: NDArray, block: sparse.csr_array) -> NDArray[np.float32]:
+    """Reduce `values`, one for each entry of the block, over each cell. An empty cell gets 0."""
+    result, filled = np.zeros(block.shape[0], np.float32), np.diff(block.indptr) > 0
+    result[filled] = reduce.reduceat(values, block.indptr[:-1][filled], dtype=np.float32)
+    return result
+
+
+def _fractional_cells(block: sparse.csr_array) -> NDArray[np.bool_]:
+    """Mark the cells that have a value that is not a whole number."""
+    fractional = block.data != np.rint(block.data)
+    return _by_cell(np.maximum, fractional, block) > 0 if fractional.any() else np.zeros(block.shape[0], bool)
 
 
 def _detect_scale(probe: sparse.csr_array) -> Scale:
@@ -97,44 +109,90 @@ def _detect_scale(probe: sparse.csr_array) -> Scale:
     return Scale(np.e if largest < np.log(1e6) else 2.0, normalised=True)
 
 
+def gene_columns(var: pd.DataFrame) -> NDArray[np.bool_]:
+    """Mark the features that `var` does not give to another assay, or all of them if it gives it every one."""
+    kinds = find_column(var, ["feature_types", "feature_type", "modality"])
+    if kinds is None:
+        return np.ones(len(var), bool)
+    other = as_texts(kinds).str.contains(_OTHER_ASSAYS, case=False).to_numpy(bool)
+    return ~other | other.all()
+
+
 class Expression:
     """The chosen expression matrix of an AnnData, served as blocks of counts.
 
-    `option` is the caller's name for `layer`.
+    A cell of whole numbers holds counts. The scale of the other cells is judged for each of the `batches`, since
+    studies are often joined as they were published. `option` is the caller's name for `layer`.
     """
 
     var: pd.DataFrame
 
-    def __init__(self, adata: AnnData, layer: str | None = None, use_raw: bool = False, option: str = "layer") -> None:
+    def __init__(
+        self,
+        adata: AnnData,
+        layer: str | None = None,
+        use_raw: bool = False,
+        option: str = "layer",
+        batches: pd.Categorical | None = None,
+    ) -> None:
         matrix, self.var = select_matrix(adata, layer, use_raw, option)
         self.option = option
         self.matrix = row_major(matrix)
         self.shape: tuple[int, int] = matrix.shape
         base = None if layer is None else {"log1p": np.e, "log2p1": 2.0}.get(recorded_scale(adata, layer) or "")
-        probe = _probe(self.matrix, option)
-        self._entries_per_row = probe.nnz / probe.shape[0]
-        self.scale = _detect_scale(probe) if base is None else Scale(base, normalised=True)
+        self._recorded = None if base is None else Scale(base, normalised=True)
+        self._batches = np.zeros(self.shape[0], np.int8) if batches is None else batches.codes
+        self._scales = self._scales_by_batch()
+
+    def _stored(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
+        """Return rows as they are stored. Those that lie close in a file are read in one piece, which is faster."""
+        in_memory = isinstance(self.matrix, np.ndarray) or sparse.issparse(self.matrix)
+        if not in_memory and isinstance(rows, np.ndarray) and len(rows):
+            first, stop = int(rows[0]), int(rows[-1]) + 1
+            if (stop - first) * self.shape[1] <= BLOCK_ENTRIES:
+                return _checked(self.matrix[first:stop][rows - first], self.option)
+        return _checked(self.matrix[rows], self.option)
+
+    def _scales_by_batch(self) -> list[Scale | None]:
+        """Judge each batch by a few evenly spaced cells. It gets `None` if all of these hold whole numbers."""
+        cells_of = members(self._batches)
+        size = max(_FEWEST_PROBED_PER_BATCH, _PROBED_CELLS // len(cells_of))
+        rows = np.sort(np.concatenate([own[probe_rows(len(own), size)] for own in cells_of]))
+        probe = self._stored(rows)
+        fractional = _fractional_cells(probe)
+        judged = (fractional & (self._batches[rows] == batch) for batch in range(len(cells_of)))
+        return [_detect_scale(probe[cells]) if cells.any() else None for cells in judged]
 
     def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
         """Return the counts of a slice of rows, or of rows in rising order, as float32 CSR. Never edit it."""
-        return self.scale.counts(_checked(self.matrix[rows], self.option))
+        block = self._stored(rows)
+        if self._recorded is not None:
+            return self._recorded.counts(block)
+        batches = self._batches[rows]
+        # Scaling alone can leave a cell with whole numbers, as when its total divides the target.
+        only_scaled = np.array([scale == Scale(normalised=True) for scale in self._scales])
+        transformed = np.flatnonzero(_fractional_cells(block) | only_scaled[batches])
+        if not len(transformed):
+            return block
+        largest = _by_cell(np.maximum, block.data, block)
+        cells_on: dict[Scale, list[int]] = defaultdict(list)
+        for cell in transformed.tolist():
+            scale = self._scales[batches[cell]]
+            # A cell that its batch's scale cannot explain is judged by itself.
+            if scale is None or (scale.log_base is not None and largest[cell] > _LARGEST_LOG):
+                scale = _detect_scale(block[[cell]])
+            cells_on[scale].append(cell)
+        if len(transformed) == block.shape[0] and len(cells_on) == 1:
+            return next(iter(cells_on)).counts(block)
+        block = block.copy()
+        for scale, cells in cells_on.items():
+            entries = np.repeat(np.isin(np.arange(block.shape[0]), cells), np.diff(block.indptr))
+            block.data[entries] = scale.counts(block[cells]).data
+        return block
 
     def slices(self) -> list[slice]:
         """Cut the rows into blocks of bounded size."""
         return row_slices(*self.shape)
-
-    def pick(self, block: slice, rows: NDArray[np.integer]) -> sparse.csr_array:
-        """Return those of the rising `rows` that lie in `block`. A file is read in one piece, which is faster."""
-        within = rows[slice(*np.searchsorted(rows, [block.start, block.stop]))]
-        if not len(within):
-            return sparse.csr_array((0, self.shape[1]), dtype=np.float32)
-        if isinstance(self.matrix, np.ndarray) or sparse.issparse(self.matrix):
-            return self.read(within)
-        return self.scale.counts(_checked(self.matrix[block][within - block.start], self.option))
-
-    def affordable_rows(self) -> int:
-        """Return how many rows like these a sample may hold in bounded memory."""
-        return int(_SAMPLE_ENTRIES / max(1, self._entries_per_row))
 
     def blocks(self) -> Iterator[tuple[slice, sparse.csr_array]]:
         """Yield every block of counts with its place."""

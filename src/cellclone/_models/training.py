@@ -15,7 +15,7 @@ _WARM_UP_STEPS = 3
 
 def adam(
     parameters: Iterable[nn.Parameter],
-    learning_rate: float,
+    learning_rate: float | Tensor,
     device: torch.device,
     *,
     betas: tuple[float, float] = (0.9, 0.999),

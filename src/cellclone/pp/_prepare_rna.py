@@ -14,8 +14,8 @@ from .._data.batches import read_batches
 from .._data.expression import Expression
 from .._data.modalities import modality
 from .._data.results import scale_record, seed_from, store
-from .._data.sample import read_sample
-from .._models.dacal.recipe import PRESETS
+from .._models.dacal.config import PRESETS
+from .._models.sample import draw_sample
 from .._models.scgal.paper_features import paper_gene_mask
 
 _FLAVORS = ("default", "scgal", "dacal")
@@ -64,9 +64,10 @@ def prepare_rna(
     if flavor not in _FLAVORS:
         raise ValueError(f"`flavor` must be one of {list(_FLAVORS)}, not {flavor!r}.")
     adata = modality(data, mod)
-    expression = Expression(adata, layer)
+    batches = read_batches(adata, batch_key)
+    expression = Expression(adata, layer, batches=batches)
     size = PRESETS["paper" if flavor == "dacal" else "default"].max_cells
-    sample = read_sample(expression, read_batches(adata, batch_key), size, seed_from(rng))
+    sample = draw_sample(expression, batches.codes, size, seed_from(rng))
     genes = paper_gene_mask(expression) if flavor == "scgal" else choose_genes(sample.counts, sample.groups, flavor)
     depth, (base, scale) = choose_depth(sample.counts, flavor), (2, "log2p1") if flavor == "scgal" else (np.e, "log1p")
     values = sparse.vstack([log_normalise(block, depth, base) for _, block in expression.blocks()], format="csr")

@@ -11,6 +11,7 @@ from ._infer_clones import infer_clones
 from ._map_query import map_query
 from ._markers import markers
 from ._name_types import name_types
+from ._recut import recut
 from ._relabel import relabel
 from ._scgal import scgal
 
@@ -28,6 +29,7 @@ __all__ = [
     "map_query",
     "markers",
     "name_types",
+    "recut",
     "relabel",
     "scgal",
 ]

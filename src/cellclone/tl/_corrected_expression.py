@@ -9,9 +9,10 @@ from scipy import sparse
 
 from .._arrays.blocks import row_slices
 from .._data.binned import check_memory
+from .._data.fits import read_fit
 from .._data.modalities import modality
 from .._data.options import check_key
-from .._data.results import scale_record, store, stored_model
+from .._data.results import scale_record, store
 
 
 def corrected_expression(
@@ -57,17 +58,16 @@ def corrected_expression(
     """
     check_key(key_added := key_added or f"{key}_corrected")
     adata = modality(data, mod)
-    entry = stored_model(adata, key, ("dacal",))
+    fit = read_fit(adata, key, ("dacal",))
 
-    from .._models.dacal.model import decode
+    from .._data.dacal_results import match_genes, stored_embedding
+    from .._models.dacal.fitted import TypeModel
     from .._models.runtime import resolve_device
-    from ._stored_dacal import StoredDacal, match_genes
 
-    place = resolve_device(device)
-    stored = StoredDacal.read(entry, key, place)
-    latents = stored.latents(adata, key)
-    outputs = match_genes(adata.var_names, stored.genes)
-    outputs = np.append(np.where(stored.modelled, stored.modelled.cumsum() - 1, -1), -1)[outputs]
+    place, model = resolve_device(device), fit.model(TypeModel)
+    embedding, decoded = stored_embedding(fit, model), model.genes[model.projection.modelled]
+    outputs = match_genes(adata.var_names, model.genes)
+    outputs = np.append(np.where(model.projection.modelled, model.projection.modelled.cumsum() - 1, -1), -1)[outputs]
     chosen = outputs >= 0
     if genes is not None:
         wanted = [genes] if isinstance(genes, str) else list(genes)
@@ -82,8 +82,8 @@ def corrected_expression(
     check_memory(adata.n_obs, len(columns), 3, "Name fewer `genes`.")
 
     values = np.empty((adata.n_obs, len(columns)), dtype=np.float32)
-    for rows in row_slices(adata.n_obs, int(stored.modelled.sum())):
-        values[rows] = decode(stored.model, latents[rows], stored.recipe, place)[:, outputs[columns]]
+    for rows in row_slices(adata.n_obs, len(decoded)):
+        values[rows] = model.decoder(embedding[rows], place)[:, outputs[columns]]
     layer = values
     if not chosen.all():
         row_starts = np.arange(adata.n_obs + 1) * len(columns)

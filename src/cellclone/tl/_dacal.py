@@ -9,21 +9,23 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._data.batches import batch_columns, read_batches
+from .._data.batches import batch_columns
+from .._data.dacal_design import read_design, restricted_rows
 from .._data.expression import Expression
-from .._data.modalities import modality, select_features
+from .._data.fits import check_replaceable, user_mask
+from .._data.modalities import modality
 from .._data.options import check_count, check_key, check_number, check_sizes, recipe_from
-from .._data.results import check_writable, model_entry, seed_from, store
-from .._models.dacal.recipe import PRESETS
-from .._settings import logger
-
-_FEWEST_CELLS, _MOST_COMPONENTS = 10, 2000
+from .._data.ownership import check_free
+from .._data.results import check_writable, seed_from, store
+from .._models.dacal.config import MOST_COMPONENTS, PRESETS
 
 
 def dacal(
     data: AnnData | MuData,
     *,
     batch_key: str | Sequence[str] | None = None,
+    covariates: str | Sequence[str] | None = None,
+    restrict_to: tuple[str, Sequence[str]] | None = None,
     mod: str = "rna",
     layer: str | None = None,
     use_raw: bool = False,
@@ -54,7 +56,14 @@ def dacal(
     data, mod
         The cells, and the modality that holds them if `data` is a MuData.
     batch_key
-        The column or columns of `obs` whose effect to remove. `None` treats the cells as one batch.
+        The column or columns of `obs` whose effects to remove, one after the other. `None` treats the cells as one
+        batch.
+    covariates
+        Columns of numbers in `obs`, such as a stress score, whose effects to remove too.
+    restrict_to
+        A column of `obs` and some of its labels, as in `("dacal", ["0"])`, to cluster only those cells again. As in
+        :func:`scanpy.tl.leiden`, their labels become "0,0", "0,1" and so on, the other cells keep theirs, and the
+        default `key_added` becomes "dacal_R". The other cells have no embedding and no confidence.
     layer, use_raw
         Read this layer, or `.raw`, instead of `X`.
     mask_var
@@ -85,12 +94,14 @@ def dacal(
     `obsm["X_dacal"]`
         The batch-free embedding.
     `obs["dacal"]`, `obs["dacal_subtype"]`
-        Types, and the finer states within them, numbered by falling size.
+        Types ("0", "1", ...), and the finer states within them ("0.0", "0.1", ...), numbered by falling size.
     `obs["dacal_confidence"]`
-        The probability of the cell's type. A cell without counts has 0.
+        How surely the cell belongs to its type, and that type stands apart from the others on resampled cells.
+    `obs["dacal_outlier"]`
+        Whether the cell is too shallow to place, as empty droplets are. It shaped nothing, and its confidence is 0.
     `uns["dacal"]`
         `"composition"` (cells by type and batch), `"hierarchy"` (a SciPy linkage matrix over the subtypes),
-        `"history"` (the losses by epoch), `"params"`, and the model that :func:`map_query` uses.
+        `"history"` (the losses by epoch), `"params"`, and the model that :func:`map_query` and :func:`recut` use.
 
     Examples
     --------
@@ -103,8 +114,8 @@ def dacal(
     check_key(key_added)
     for name, count in {"n_clusters": n_clusters, "truncation": truncation}.items():
         check_count(name, count)
-        if count is not None and count > _MOST_COMPONENTS:
-            raise ValueError(f"`{name}={count}` is past the limit of {_MOST_COMPONENTS:,}.")
+        if count is not None and count > MOST_COMPONENTS:
+            raise ValueError(f"`{name}={count}` is past the limit of {MOST_COMPONENTS:,}.")
     for name, count in {"latent_dim": latent_dim, "max_epochs": max_epochs, "batch_size": batch_size}.items():
         check_count(name, count)
     check_sizes("hidden_sizes", hidden_sizes)
@@ -112,7 +123,7 @@ def dacal(
     check_number("alpha", alpha)
     check_number("learning_rate", learning_rate)
     check_number("correction", correction, allow_zero=True)
-    recipe = recipe_from(
+    config = recipe_from(
         PRESETS,
         preset,
         correction=correction,
@@ -124,30 +135,36 @@ def dacal(
         learning_rate=learning_rate,
         max_epochs=max_epochs,
         batch_size=batch_size,
+        related=restrict_to is not None,
     )
+    if preset == "paper" and batch_columns(covariates):
+        raise ValueError("The paper's model has no `covariates`. Leave them out, or use the default `preset`.")
     adata = modality(data, mod)
+    key = "dacal_R" if restrict_to is not None and key_added == "dacal" else key_added
     check_writable(adata, copy)
-    expression = Expression(adata, layer, use_raw)
-    if adata.n_obs < _FEWEST_CELLS:
-        raise ValueError(f"There are only {adata.n_obs} cells, and clustering needs at least {_FEWEST_CELLS}.")
-    batches, genes = read_batches(adata, batch_key), select_features(expression.var, mask_var)
-    if len(batches.categories) == 1:
-        logger.info("There is one batch, so the cells are clustered without correction or an adversary.")
-
-    from ._dacal_passes import fit_and_label
-
-    seed = seed_from(rng)
-    labelled, contents = fit_and_label(expression, batches, genes, recipe, n_clusters, seed, device)
-
+    check_replaceable(adata, key, "dacal")
+    columns = [key, f"{key}_subtype", f"{key}_confidence", f"{key}_outlier"]
+    check_free(adata, obs=columns, obsm=[f"X_{key}"], uns=[key])
+    design, batches = read_design(adata, batch_key, covariates)
+    expression = Expression(adata, layer, use_raw, batches=batches)
+    rows, column, labels = (None, None, None) if restrict_to is None else restricted_rows(adata, restrict_to)
     params = {
         "preset": preset,
         "batch_key": batch_columns(batch_key) or None,
+        "covariates": batch_columns(covariates) or None,
+        "restrict_key": column,
+        "restrict_labels": labels,
         "layer": layer,
         "use_raw": use_raw,
         "n_clusters": n_clusters,
-        "seed": seed,
-        "recipe": dataclasses.asdict(recipe),
+        "seed": seed_from(rng),
+        "recipe": dataclasses.asdict(config),
     }
+
+    from .._data.dacal_results import fit_slots
+
+    mask = user_mask(expression.var, mask_var)
+    slots = fit_slots(adata, key, expression, design, batches, rows, mask, config, params, device)
     data = data.copy() if copy else data
-    store(data, mod, **labelled.slots(key_added), uns={key_added: model_entry("dacal", params, **contents)})
+    store(data, mod, **slots)
     return data if copy else None

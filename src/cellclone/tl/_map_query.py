@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.batches import read_batches
-from .._data.expression import Expression
 from .._data.fits import read_fit
 from .._data.modalities import modality
 from .._data.results import check_writable, seed_from, store
@@ -83,8 +82,7 @@ def map_query(
     """
     fitted = _modality_with_model(reference, key, mod)
     fit = read_fit(fitted, key, tuple(_MODALITIES))
-    method = str(fit.method)
-    mod = mod or _MODALITIES[method]
+    mod = mod or _MODALITIES[fit.entry["method"]]
     cells = modality(query, mod)
     check_writable(cells, copy)
     if cells is fitted and not copy:
@@ -94,18 +92,16 @@ def map_query(
             f"The query has a fitted model of its own in uns[{key!r}], whose labels would be replaced. "
             "Delete that entry, or pass `copy=True`."
         )
-    if method == "dacal":
-        from ._map_types import map_types
+    options: dict[str, Any] = {"labels_key": labels_key, "layer": layer, "use_raw": use_raw, "device": device}
+    if fit.method == "dacal":
+        from .._data import dacal_mapping
 
-        expression, batches = Expression(cells, layer, use_raw), read_batches(cells, batch_key)
-        slots = map_types(expression, batches, fitted, key, labels_key, seed_from(rng), device)
+        slots = dacal_mapping.mapping_slots(cells, fit, batch_key=batch_key, seed=seed_from(rng), **options)
     else:
-        from .._data.scgal_results import mapping_slots
+        from .._data import scgal_results
 
-        options = {"layer": layer, "use_raw": use_raw, "device": device, "seed": seed_from(rng)}
-        slots = mapping_slots(cells, fit, labels_key=labels_key, **options)
+        slots = scgal_results.mapping_slots(cells, fit, seed=seed_from(rng), **options)
 
-    report = slots.setdefault("uns", {}).setdefault(f"{key}_mapping", {})
     if labels_key is not None:
         column = labels_key
         if column in cells.obs and cells.uns.get(f"{key}_mapping", {}).get("labels_column") != column:
@@ -114,7 +110,7 @@ def map_query(
                 f"The query's own obs[{labels_key!r}] is kept. The labels are in obs[{column!r}].", stacklevel=2
             )
             slots["obs"][column] = slots["obs"].pop(labels_key)
-        report["labels_column"] = column
+        slots["uns"][f"{key}_mapping"]["labels_column"] = column
     if copy:
         query = query.copy()
         modality(query, mod).uns.pop(key, None)  # It would describe labels that are no longer there.

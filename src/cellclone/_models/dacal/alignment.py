@@ -4,180 +4,201 @@ A batch has one shift, and a further offset at each of some anchors, since its e
 """
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import splu
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor, nn
 
-from .mixture import shares
-from .neighbours import average, mutual_pairs, nearest
+from ..._arrays.labels import members
+from ..._arrays.pca import principal_components
+from ..._arrays.sampling import probe_rows
+from .config import THRESHOLDS
+from .mixture import softmax
+from .neighbours import mutual_pairs, neighbour_graph
 
-N_ANCHORS = 16
-_PAIRED_CELLS, _FEWEST_PAIRED_PER_BATCH, _MOST_PAIRED_PER_BATCH = 5000, 500, 1500
-_PARTNERS = 4
-_NEIGHBOUR_SHARE = 0.03
-_SHIFT_ROUNDS = 2
-# Even related types are about half as far from each other as from the centre; one type in two batches is nearer.
-_LARGEST_GAP = 0.5
-# No type counts as nearer to the centre than this many lengths of noise, or a lone type could have no gap at all.
-_CENTRE_RADIUS = 1.6
-# How much a distance along the batches' own shifts still counts.
-_SHIFT_DISCOUNT = 0.3
-_GATE_WIDTH = 0.6
-_SHIFT_RIDGE, _OFFSET_RIDGE = 0.5, 3.0
+Points = NDArray[np.float32]
+Rows = NDArray[np.intp]
+TypeTest = Callable[[Rows, Rows], bool]
 
-
-class Offsets(nn.Module):
-    """What each batch adds to a cell's principal components."""
-
-    shifts: Tensor
-    metric: Tensor
-    anchors: Tensor
-    local: Tensor
-
-    def __init__(self, n_batches: int, dim: int) -> None:
-        super().__init__()
-        self.register_buffer("shifts", torch.zeros(n_batches, dim))
-        self.register_buffer("metric", torch.eye(dim))
-        self.register_buffer("anchors", torch.zeros(N_ANCHORS, dim))
-        self.register_buffer("local", torch.zeros(n_batches, N_ANCHORS, dim))
-
-    def gates(self, points: Tensor, batches: Tensor) -> Tensor:
-        """Share each cell between the anchors."""
-        placed = (points - self.shifts[batches]) @ self.metric
-        return shares(2 * placed @ self.anchors.T - self.anchors.square().sum(dim=1))
-
-    def forward(self, points: Tensor, batches: Tensor, extra: Tensor | None = None) -> Tensor:
-        """Return each cell's offset; `extra` is added to the offsets at the anchors."""
-        # Plain indexing would add up gradients in an order that differs between runs.
-        local = (self.local if extra is None else self.local + extra).index_select(0, batches)
-        return self.shifts[batches] + torch.bmm(self.gates(points, batches)[:, None], local)[:, 0]
+# Among many batches, each is compared with those that lie these many places before it on a ring.
+_RING_STEPS = 2 ** np.arange(4)
+_ROUNDS = 2
 
 
 @dataclass(frozen=True)
-class _Pairs:
-    """Mutual neighbours, grouped by the two batches that they link."""
+class Offsets:
+    """What each batch adds to its cells: its `shifts`, and `local` offsets at `anchors` in the space of `metric`."""
 
-    left: Tensor
-    right: Tensor
-    links: Tensor
-    sizes: list[int]
+    shifts: Points
+    metric: Points
+    anchors: Points
+    local: Points
 
-    def weights(self) -> Tensor:
-        """Keep a cell in many pairs from counting more than a cell in one."""
-        uses = torch.bincount(torch.cat([self.left, self.right]))
-        return (uses[self.left] * uses[self.right]).rsqrt()
+    def gates(self, points: Points, batches: NDArray[np.integer]) -> Points:
+        """Share each cell between the anchors."""
+        placed = (points - self.shifts[batches]) @ self.metric
+        return softmax(2 * placed @ self.anchors.T - np.square(self.anchors).sum(axis=1))
+
+    def __call__(self, points: Points, batches: NDArray[np.integer]) -> Points:
+        """Return each cell's offset."""
+        offsets, gates = self.shifts[batches], self.gates(points, batches)
+        for batch, rows in enumerate(members(batches)):
+            offsets[rows] += gates[rows] @ self.local[batch]
+        return offsets
 
 
-def _links(n_batches: int, fixed_first: bool) -> list[tuple[int, int]]:
-    """Choose the batches to compare: all with all if they are few, else each with a few at random."""
+@dataclass(frozen=True)
+class _Link:
+    """The mutual neighbours of two batches."""
+
+    batches: tuple[int, int]
+    left: Rows
+    right: Rows
+
+    def gaps(self, points: Points) -> Points:
+        return points[self.left] - points[self.right]
+
+
+def _compared_batches(n_batches: int, fixed_first: bool) -> list[tuple[int, int]]:
     if fixed_first:
         return [(0, batch) for batch in range(1, n_batches)]
-    if n_batches <= 2 * _PARTNERS + 1:
+    if n_batches <= 2 * len(_RING_STEPS) + 1:
         return list(combinations(range(n_batches), 2))
-    ring = torch.randperm(n_batches).tolist()
-    return [(batch, ring[place - step]) for place, batch in enumerate(ring) for step in range(1, _PARTNERS + 1)]
+    ring = [(batch, (batch - int(step)) % n_batches) for batch in range(n_batches) for step in _RING_STEPS]
+    return sorted({(min(pair), max(pair)) for pair in ring})
 
 
-def _find_pairs(points: Tensor, members: list[Tensor], fixed_first: bool) -> _Pairs:
-    links = _links(len(members), fixed_first)
-    found = [mutual_pairs(points[members[a]], points[members[b]], _NEIGHBOUR_SHARE) for a, b in links]
-    return _Pairs(
-        torch.cat([members[a][left] for (a, _), (left, _) in zip(links, found, strict=True)]),
-        torch.cat([members[b][right] for (_, b), (_, right) in zip(links, found, strict=True)]),
-        torch.tensor(links, device=points.device),
-        [len(left) for left, _ in found],
-    )
+def _links(points: Points, cells_of: list[Rows], compared: list[tuple[int, int]]) -> list[_Link]:
+    links = []
+    for first, second in compared:
+        left, right = mutual_pairs(points[cells_of[first]], points[cells_of[second]])
+        links.append(_Link((first, second), cells_of[first][left], cells_of[second][right]))
+    return links
 
 
-def _close_gaps(points: Tensor, pairs: _Pairs, weights: Tensor, ridge: float, fixed_first: bool) -> Tensor:
-    """Solve for the offsets, by batch and column of `weights`, that bring the pairs closest, by Jacobi steps."""
-    parts = weights.split(pairs.sizes)
-    gaps = (points[pairs.left] - points[pairs.right]).split(pairs.sizes)
-    pull = torch.stack([weight.T @ gap for weight, gap in zip(parts, gaps, strict=True)])
-    strength = torch.stack([weight.sum(dim=0) for weight in parts])[:, :, None]
-    ends, other_ends = pairs.links.T.flatten(), pairs.links.flip(1).T.flatten()
-    pull, strength = torch.cat([pull, -pull]), torch.cat([strength, strength])
-
-    def by_batch(values: Tensor) -> Tensor:
-        return values.new_zeros(int(ends.max()) + 1, *values.shape[1:]).index_add_(0, ends, values)
-
-    pull, stiffness = by_batch(pull), by_batch(strength) + ridge
-    offsets = torch.zeros_like(pull)
-    for _ in range(20):
-        # Half steps keep two batches from swapping places.
-        offsets.lerp_((pull + by_batch(strength * offsets[other_ends])) / stiffness, 0.5)
-        if fixed_first:
-            offsets[0] = 0
-    return offsets
+def _pairs(links: list[_Link]) -> tuple[Rows, Rows, Points]:
+    """Return both cells of all pairs, and weights that keep a cell in many pairs from counting more than others."""
+    left, right = np.concatenate([link.left for link in links]), np.concatenate([link.right for link in links])
+    uses = np.bincount(np.r_[left, right])
+    return left, right, ((uses[left] * uses[right]) ** -0.5).astype(np.float32)
 
 
-def _denoise(points: Tensor, members: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """Average each cell with its neighbours in its batch, and return the typical length of what that removes."""
-    smooth = points.clone()
-    for rows in members:
-        own = points[rows]
-        smooth[rows] = average(own, nearest(own, min(10, max(2, len(rows) // 10))))
-    noise = (points - smooth).square().sum(dim=1).mean().sqrt()
-    return smooth, noise.clamp_min(1e-2 * float(points.std()) + 1e-6)
+def _close_gaps(
+    points: Points, links: list[_Link], weights: NDArray[np.floating], ridge: NDArray[np.floating]
+) -> Points:
+    """Return the offsets, by batch and column of `weights`, that bring the pairs closest. `ridge` is by batch."""
+    parts = np.split(weights, np.cumsum([len(link.left) for link in links[:-1]], dtype=int))
+    pulls = np.stack([weight.T @ link.gaps(points) for weight, link in zip(parts, links, strict=True)], axis=1)
+    strengths = np.stack([weight.sum(axis=0) for weight in parts], axis=1)
+    ends = np.array([link.batches for link in links])
+    identity = sparse.eye_array(len(ridge), format="csr")
+    incidence = identity[ends[:, 0]] - identity[ends[:, 1]]
+    offsets = []
+    for pull, strength in zip(pulls, strengths, strict=True):
+        laplacian = incidence.T @ incidence.multiply(strength[:, None]) + sparse.diags_array(ridge)
+        offsets.append(splu(laplacian.tocsc()).solve(incidence.T @ pull))
+    return np.stack(offsets, axis=1).astype(np.float32)
 
 
-def _discounting_metric(shifts: Tensor, noise: Tensor) -> Tensor:
-    """Shorten the directions of the batches' shifts, along which one type may respond more than another."""
-    centred = shifts - shifts.mean(dim=0)
-    variances, axes = torch.linalg.eigh(centred.T @ centred / len(shifts))
-    return axes * (_SHIFT_DISCOUNT + (1 - _SHIFT_DISCOUNT) / (1 + variances.clamp_min(0) / (0.1 * noise**2)))
+def _discounting_metric(shifts: Points, noise: float) -> Points:
+    """Measure in lengths of noise, but shorten the batches' shifts, to which one type may respond more than another."""
+    centred = (shifts - shifts.mean(axis=0)) / noise
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(shifts))
+    discount = THRESHOLDS.shift_discount
+    return axes * (discount + (1 - discount) / (1 + variances.clip(0) / discount**2)) / noise
 
 
-def _anchors(placed: Tensor) -> Tensor:
-    distinct = np.unique(placed.cpu().numpy(), axis=0)
-    means = KMeans(min(N_ANCHORS, len(distinct)), n_init=1, max_iter=10, random_state=int(torch.randint(2**31, ())))
+def _anchors(placed: Points) -> Points:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Among very few cells, some anchors coincide.
-        centres = means.fit(distinct).cluster_centers_
-    return placed.new_tensor(np.resize(centres, (N_ANCHORS, placed.shape[1])))
+        return KMeans(min(THRESHOLDS.anchors, len(placed)), n_init=1, random_state=0).fit(placed).cluster_centers_
 
 
-def align(points: Tensor, batches: Tensor, *, rounds: int, strength: float, fixed_first: bool = False) -> Offsets:
-    """Find the offsets that lay the batches over each other, leaving alone the types that have no counterpart.
+def _unrelated(link: _Link, smooth: Points, strength: float, differ_in_type: TypeTest) -> bool:
+    """Tell whether the paired cells of two batches are different populations, which no shift may lay on each other.
 
-    Every batch must have a cell. With `fixed_first`, batch 0 is a reference on which the others are laid.
+    A shift is a batch effect, whatever its genes, if it is small beside the variety of the paired cells, or if these
+    hold several types that all show it.
     """
-    sizes = torch.bincount(batches).tolist()
-    offsets = Offsets(len(sizes), points.shape[1]).to(points.device)
-    if len(sizes) == 1 or strength == 0:
-        return offsets
-    most = min(_MOST_PAIRED_PER_BATCH, max(_FEWEST_PAIRED_PER_BATCH, _PAIRED_CELLS // len(sizes)))
-    shuffled = torch.randperm(len(points)).to(points.device)
-    chosen = [rows[:most] for rows in shuffled[batches[shuffled].argsort(stable=True)].split(sizes)]
-    points, batches = points[torch.cat(chosen)], batches[torch.cat(chosen)]
-    members = list(torch.arange(len(points), device=points.device).split([len(rows) for rows in chosen]))
-    smooth, noise = _denoise(points, members)
+    middles = (smooth[link.left] + smooth[link.right]) / 2
+    middles -= middles.mean(axis=0)
+    if np.linalg.norm(link.gaps(smooth).mean(axis=0)) <= max(1, strength) * np.sqrt(middles.var(axis=0).sum()):
+        return False
+    if not differ_in_type(link.left, link.right):
+        return False
+    half = middles @ principal_components(middles, 1, seed=0).axes[:, 0] > 0
+    return not all(differ_in_type(rows[half], rows[~half]) for rows in (link.left, link.right))
 
-    for round_ in range(_SHIFT_ROUNDS + rounds):
-        pairs = _find_pairs((points - offsets(points, batches)) @ offsets.metric, members, fixed_first)
-        shifted, placed = points - offsets.shifts[batches], (smooth - offsets.shifts[batches]) @ offsets.metric
-        gaps = (placed[pairs.left] - placed[pairs.right]).norm(dim=1)
-        if round_ < _SHIFT_ROUNDS:
-            weights = pairs.weights() / (1 + (gaps / gaps.median().clamp_min(1e-6)) ** 4)
-            offsets.shifts += _close_gaps(shifted, pairs, weights[:, None], _SHIFT_RIDGE, fixed_first)[:, 0]
-            # In units of the gates' width, so that gates need no further scale.
-            offsets.metric = _discounting_metric(offsets.shifts, noise) / (_GATE_WIDTH**0.5 * noise)
-            continue
-        if round_ == _SHIFT_ROUNDS:
-            offsets.anchors = _anchors(placed)
-        middles = (placed[pairs.left] + placed[pairs.right]) / 2 - placed.mean(dim=0)
-        relative_gaps = gaps / (middles.square().sum(dim=1) + _CENTRE_RADIUS**2 / _GATE_WIDTH).sqrt()
+
+def align(
+    points: Points,
+    batches: NDArray[np.integer],
+    strength: float,
+    *,
+    differ_in_type: TypeTest | None = None,
+    fixed_first: bool = False,
+) -> Offsets:
+    """Find the offsets that lay the batches over each other, leaving alone the populations that have no counterpart.
+
+    Every batch must have a cell. `differ_in_type` judges two sets of rows by their genes. With `fixed_first`, batch 0
+    is a reference on which the others are laid.
+    """
+    cells_of = [rows[probe_rows(len(rows), THRESHOLDS.paired_cells)] for rows in members(batches)]
+    shifts = np.zeros((len(cells_of), points.shape[1]), np.float32)
+    offsets = Offsets(shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None])
+    if len(cells_of) == 1 or strength == 0:
+        return offsets
+
+    paired, smooth = np.concatenate(cells_of), points.copy()
+    for rows in cells_of:
+        smooth[rows] = neighbour_graph(points[rows]) @ points[rows]
+    noise = float(np.sqrt(np.square(points - smooth)[paired].sum(axis=1).mean())) + 1e-6
+
+    stiffness = np.ones(len(cells_of))
+    if fixed_first:
+        stiffness[0] = 1 / 1e-10
+
+    def shift(compared: list[tuple[int, int]]) -> tuple[Offsets, list[_Link]]:
+        """Give each batch one shift, and pair the cells again."""
+        moved, links = offsets, _links(points, cells_of, compared)
+        for _ in range(_ROUNDS):
+            left, right, weights = _pairs(links)
+            placed = (smooth - moved.shifts[batches]) @ moved.metric
+            gaps = np.linalg.norm(placed[left] - placed[right], axis=1)
+            weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
+            steps = _close_gaps(points - moved.shifts[batches], links, weights[:, None], stiffness / 2)[:, 0]
+            moved = replace(moved, shifts=moved.shifts + steps, metric=_discounting_metric(moved.shifts + steps, noise))
+            links = _links((points - moved.shifts[batches]) @ moved.metric, cells_of, compared)
+        return moved, links
+
+    moved, links = shift(_compared_batches(len(cells_of), fixed_first))
+    compared = [
+        link.batches for link in links if not (differ_in_type and _unrelated(link, smooth, strength, differ_in_type))
+    ]
+    if not compared:
+        return offsets
+    offsets, links = (moved, links) if len(compared) == len(links) else shift(compared)
+    shifts = offsets.shifts
+
+    shifted, placed = points - shifts[batches], (smooth - shifts[batches]) @ offsets.metric
+    offsets, centre = replace(offsets, anchors=_anchors(placed[paired])), placed[paired].mean(axis=0)
+    gates = offsets.gates(points, batches)
+    for round_ in range(THRESHOLDS.offset_rounds):
+        if round_:
+            links = _links((points - offsets(points, batches)) @ offsets.metric, cells_of, compared)
+        left, right, weights = _pairs(links)
+        # No type counts as nearer to the centre than about the noise, or a lone type could have no gap at all.
+        lengths = np.sqrt(np.square((placed[left] + placed[right]) / 2 - centre).sum(axis=1) + 2)
+        gaps = np.linalg.norm(placed[left] - placed[right], axis=1) / lengths
         # Where even the typical pair is far apart, the batches differ in every type, and wide gaps are no warning.
-        largest = max(_LARGEST_GAP, 1.5 * float(relative_gaps.median())) * max(1, strength)
-        gates = offsets.gates(points, batches)
-        weights = pairs.weights() / (1 + (relative_gaps / largest) ** 8)
-        weights = weights[:, None] * (gates[pairs.left] + gates[pairs.right]) / 2
-        offsets.local = _close_gaps(shifted, pairs, weights, _OFFSET_RIDGE, fixed_first)
-    offsets.shifts *= min(1, strength)
-    offsets.local *= min(1, strength)
-    return offsets
+        largest = max(THRESHOLDS.largest_gap, 1.5 * float(np.median(gaps))) * max(1, strength)
+        weights /= 1 + (gaps / largest) ** 8
+        by_anchor = weights[:, None] * (gates[left] + gates[right]) / 2
+        offsets = replace(offsets, local=_close_gaps(shifted, links, by_anchor, stiffness * THRESHOLDS.offset_ridge))
+    return replace(offsets, shifts=shifts * min(1, strength), local=offsets.local * min(1, strength))

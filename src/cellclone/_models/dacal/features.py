@@ -1,98 +1,69 @@
 """From counts to the encoder's input: standardised log expression, or its principal components."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy import sparse
-from torch import Tensor
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
-_CLIP = 10.0
-_FEWEST_COMPONENTS, _MOST_COMPONENTS = 20, 64
-_CHUNK_ENTRIES = 2**21
+from ..._arrays.blocks import row_slices
+from ..._arrays.normalise import log_normalise
+from ..._arrays.pca import principal_components
+from ..serialise import stored
+from .config import THRESHOLDS
+from .counts import Counts
 
-
-@dataclass(frozen=True)
-class Cells:
-    """Counts of some or all genes, with each cell's total over all genes and its batch."""
-
-    counts: sparse.csr_array
-    totals: NDArray[np.float32]
-    batches: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, counts: sparse.csr_array, batches: NDArray[np.integer]) -> "Cells":
-        """Wrap the counts of all genes."""
-        return cls(counts, counts.sum(axis=1), batches.astype(np.intp))
-
-    def only(self, genes: NDArray[np.bool_]) -> "Cells":
-        """Keep some genes, and the totals over all."""
-        return self if genes.all() else Cells(self.counts[:, genes], self.totals, self.batches)
-
-    def __len__(self) -> int:
-        return len(self.totals)
-
-    def __getitem__(self, rows: slice | NDArray) -> "Cells":
-        return Cells(self.counts[rows], self.totals[rows], self.batches[rows])
-
-    def log_values(self, depth: float, device: torch.device) -> Tensor:
-        """Return log(1 + counts scaled to `depth`) as a dense tensor."""
-        factors = torch.tensor(depth / np.where(self.totals > 0, self.totals, 1), dtype=torch.float32, device=device)
-        return dense_tensor(self.counts, device).mul_(factors[:, None]).log1p_()
-
-
-def dense_tensor(counts: sparse.csr_array, device: torch.device) -> Tensor:
-    """Return a new dense tensor. A GPU is sent only the non-zero values."""
-    if device.type == "cpu":
-        return torch.from_numpy(counts.toarray())
-    lengths, columns, values = (
-        torch.tensor(part, device=device) for part in (np.diff(counts.indptr), counts.indices, counts.data)
-    )
-    rows = torch.repeat_interleave(lengths.long(), output_size=counts.nnz)
-    return torch.zeros(counts.shape, device=device).index_put_((rows, columns.long()), values)
+CACHED_ENTRIES = 2**20
 
 
 @dataclass(frozen=True)
 class Features:
-    """The fitted map from counts to the encoder's input."""
+    """Scales cells to one `depth`, takes logs, standardises and clips each gene, and projects on any `axes`."""
 
-    depth: float
-    mean: NDArray[np.float32]
-    scale: NDArray[np.float32]
-    components: NDArray[np.float32] | None = None
+    depth: float = stored("depth")
+    mean: NDArray[np.float32] = stored("mean")
+    scale: NDArray[np.float32] = stored("scale")
+    axes: NDArray[np.float32] | None = stored("axes", default=None)
+    clip: float = stored("clip", default=10.0)
 
-    def __call__(self, cells: Cells, device: torch.device) -> Tensor:
-        """Transform cells, in chunks that stay in a CPU's cache."""
-        mean, scale = torch.tensor(self.mean, device=device), torch.tensor(self.scale, device=device)
-        components = None if self.components is None else torch.tensor(self.components, device=device)
-        step = len(cells) if device.type == "cuda" else max(1, _CHUNK_ENTRIES // len(mean))
-        result = torch.empty(len(cells), len(mean) if components is None else components.shape[1], device=device)
-        for start in range(0, len(cells), step):
-            values = cells[start : start + step].log_values(self.depth, device).sub_(mean).div_(scale)
-            values.clamp_(-_CLIP, _CLIP)
-            result[start : start + step] = values if components is None else values @ components
+    def __call__(self, counts: Counts) -> NDArray[np.float32]:
+        """Transform the counts of the modelled genes, in blocks that stay in a CPU's cache."""
+        result = np.empty((len(counts), len(self.mean) if self.axes is None else self.axes.shape[1]), np.float32)
+        for rows in row_slices(len(counts), len(self.mean), CACHED_ENTRIES):
+            values = log_normalise(counts.values[rows], self.depth, totals=counts.totals[rows]).toarray()
+            values -= self.mean
+            values /= self.scale
+            values.clip(-self.clip, self.clip, out=values)
+            result[rows] = values if self.axes is None else values @ self.axes
         return result
 
+    def without_missing(self, present: NDArray[np.bool_]) -> "Features":
+        """Return features that read only the `present` genes, and estimate the rest by ridge regression."""
+        if present.all():
+            return self
+        if self.axes is None:
+            axes = np.eye(len(present), dtype=np.float32)[present]
+        else:
+            known = self.axes[present]
+            axes = np.linalg.solve(known.T @ known + 0.01 * np.eye(known.shape[1]), known.T).T.astype(np.float32)
+        return replace(self, mean=self.mean[present], scale=self.scale[present], axes=axes)
 
-def fit_scaling(cells: Cells, depth: float, scale_power: float, device: torch.device) -> Features:
-    """Find each gene's centre and scale."""
-    variance, mean = torch.var_mean(cells.log_values(depth, device), dim=0, correction=0)
+
+def fit_scaling(counts: Counts, depth: float, power: float) -> Features:
+    """Centre each gene, and divide it by this `power` of its standard deviation."""
+    mean, variance = mean_variance_axis(log_normalise(counts.values, depth, totals=counts.totals), axis=0)
     if variance.max() < 1e-10:
         raise ValueError("All cells have the same expression profile, so there is nothing to cluster. Check `layer`.")
-    scale = torch.where(variance > 1e-10, variance ** (scale_power / 2), 1)
-    return Features(depth, mean.cpu().numpy(), scale.cpu().numpy())
+    return Features(depth, mean, np.where(variance > 1e-10, variance ** (power / 2), 1).astype(np.float32))
 
 
-def principal_components(values: Tensor, count: int | None) -> Tensor:
+def principal_axes(values: NDArray[np.float32], count: int | None) -> NDArray[np.float32]:
     """Return the leading axes of centred values; without a `count`, those that stand above the noise."""
     n_cells, n_genes = values.shape
-    most = min(count or _MOST_COMPONENTS, n_cells - 1, n_genes)
-    _, singular, axes = torch.svd_lowrank(values, min(most + 16, n_cells, n_genes), niter=3)
+    _, variances, axes = principal_components(values, min(count or THRESHOLDS.most_axes, n_cells - 1), seed=0)
     if count is None:
-        variances = singular.square() / n_cells
-        # The Marchenko-Pastur edge: the largest variance that independent noise in every gene would reach.
-        noise = (torch.linalg.vector_norm(values).square() / n_cells - variances[:_FEWEST_COMPONENTS].sum()) / n_genes
-        above = int((variances > 1.2 * noise * (1 + np.sqrt(n_genes / n_cells)) ** 2).sum())
-        most = min(most, max(above, _FEWEST_COMPONENTS))
-    return axes[:, :most].contiguous()
+        # The largest variance that independent noise in every gene would reach (Marchenko and Pastur 1967).
+        noise = (np.linalg.norm(values) ** 2 / n_cells - variances[: THRESHOLDS.fewest_axes].sum()) / n_genes
+        edge = noise * (1 + np.sqrt(n_genes / n_cells)) ** 2
+        count = max(int(np.sum(variances > 1.2 * edge)), THRESHOLDS.fewest_axes)
+    return np.ascontiguousarray(axes[:, :count])

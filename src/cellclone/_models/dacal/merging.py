@@ -1,102 +1,192 @@
-"""Merge mixture components into a hierarchy, least distinct first.
+"""Merge groups of cells into a hierarchy by one rule: the fitted probability that two groups are of one type.
 
-Two groups are distinct if a gap separates their cells, or if genes are on in one and off in the other. Neither test
-serves alone: deep data show gaps between mere states, and shallow data blur the gaps between true types.
+`benchmarks/dacal_rule.py` fits the rule to labelled data, and writes `merge_rule.json`.
 """
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
 
-from ..hierarchy import count_above
+from ..._arrays.labels import contingency, indicator, members
+from .config import THRESHOLDS
+from .counts import Counts
 from .profiles import Profiles, marker_strength
 
-# One unit of distinctness: means this many standard deviations apart, or markers of this log2 fold change.
-_GAP, _MARKERS = 6.6, 3.3
-# A group of this many cells earns half the credit, since a few stray cells show gaps and markers by chance.
-_GAP_CELLS, _MARKER_CELLS = 10, 5
-# Cutting one cloud in two gives up to about the first height. Cells are one type unless some merge passes the second.
-_CLOUD_HEIGHT, _CLEAR_HEIGHT, _LOWEST_SUBTYPE_HEIGHT = 0.6, 0.72, 0.65
-_SHARE_OF_TALLEST, _SUBTYPE_SHARE = 0.6, 0.7
-_CANDIDATES = 6
+Pairs = NDArray[np.intp]
+Evidence = Mapping[str, NDArray[np.floating]]
+
+RULE_FILE = Path(__file__).with_name("merge_rule.json")
+_CANDIDATES = 5
 
 
-class _Groups:
-    """Sums over the cells of each group, which merging adds up."""
+@dataclass(frozen=True)
+class Embedded:
+    """The sampled cells: `points` before the network, their neighbour `graph`, their `embedding` and their `counts`."""
 
-    def __init__(self, points: NDArray[np.floating], labels: NDArray[np.intp], profiles: Profiles) -> None:
-        members = [points[labels == label].astype(np.float64) for label in range(len(profiles.sizes))]
+    points: NDArray[np.float32]
+    graph: sparse.csr_array
+    embedding: NDArray[np.float32]
+    counts: Counts
+
+
+class Groups:
+    """Sums over the cells of each group, which merging adds up. `profiles` is used up."""
+
+    def __init__(self, cells: Embedded, labels: NDArray[np.intp], profiles: Profiles) -> None:
+        summing, self.n_cells = indicator(labels), len(labels)
         self.profiles, self.sizes = profiles, profiles.sizes
-        self.means = np.stack([rows.mean(axis=0) for rows in members])
-        self.scatters = np.stack(
-            [(rows - mean).T @ (rows - mean) for rows, mean in zip(members, self.means, strict=True)]
-        )
-        self.dim = points.shape[1]
-        self.pooled = self.scatters.sum(axis=0) / len(points) + 1e-6 * points.var() * np.eye(self.dim)
-        self.alive = np.ones(len(members), dtype=bool)
+        self.levels, self.variances = profiles.log2_levels(), profiles.log2_variances()
+        self.alive = np.ones(len(self.sizes), bool)
 
-    def _covariances(self, groups: int | NDArray[np.intp]) -> NDArray[np.float64]:
-        """Shrink towards the pooled covariance, so that a few cells cannot show a gap by chance."""
-        return (self.scatters[groups] + self.dim * self.pooled) / (self.sizes[groups, None, None] + self.dim)
+        edges = (summing @ cells.graph @ summing.T).toarray()
+        self.edges = edges + edges.T
 
-    def candidates(self, group: int) -> NDArray[np.intp]:
+        self.positions = (summing @ cells.embedding).astype(np.float64)
+
+        self.composition = contingency(labels, cells.counts.design.batches)
+
+        self.sums = (summing @ cells.points).astype(np.float64)
+        self.squares = np.stack([cells.points[rows].T @ cells.points[rows] for rows in members(labels)], dtype=float)
+        self.pooled = (self.squares.sum(axis=0) - self.sums.T @ (self.sums / self.sizes[:, None])) / self.n_cells
+        self.pooled += 1e-4 * np.eye(len(self.pooled))
+
+    def nearest(self, group: int) -> Pairs:
         """Return the live groups whose means are nearest."""
         others = np.flatnonzero(self.alive & (np.arange(len(self.alive)) != group))
-        return others[np.argsort(np.square(self.means[others] - self.means[group]).sum(axis=1))[:_CANDIDATES]]
+        means = self.positions / self.sizes[:, None]
+        return others[np.argsort(np.square(means[others] - means[group]).sum(axis=1))[:_CANDIDATES]]
 
-    def distinctness(self, group: int, others: NDArray[np.intp]) -> NDArray[np.float64]:
-        """Combine the gap along the discriminant axis with the strength of the markers; the larger one dominates."""
-        steps, own, theirs = self.means[others] - self.means[group], self._covariances(group), self._covariances(others)
-        axes = np.linalg.solve(own + theirs, steps[:, :, None])
-        spreads = sum(np.sqrt((axes * (covariance @ axes)).sum(axis=(1, 2))) for covariance in (own, theirs))
-        gaps = 2 * (axes[:, :, 0] * steps).sum(axis=1) / (spreads + 1e-12)
-        one, rest = self.profiles[group], self.profiles[others]
-        changes = np.abs(rest.log2_levels() - one.log2_levels())
-        markers = marker_strength(changes, rest.log2_variances() + one.log2_variances())
-        smaller = np.minimum(self.sizes[group], self.sizes[others])
-        gaps, markers = gaps * smaller / (smaller + _GAP_CELLS), markers * smaller / (smaller + _MARKER_CELLS)
-        return ((gaps / _GAP) ** 4 + (markers / _MARKERS) ** 4) ** 0.25
+    def _cosine(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return the cosine between the groups' means, which tells how near they are for this tissue."""
+        one, other = self.positions[first], self.positions[second]
+        return (one * other).sum(axis=1) / (np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1) + 1e-12)
+
+    def _linkage_ratio(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return the graph's edges between the groups over those expected by chance, as in modularity (Newman 2006)."""
+        degrees = self.edges.sum(axis=1)
+        return self.edges[first, second] * degrees.sum() / (degrees[first] * degrees[second])
+
+    def _conductance(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return the fraction of the smaller group's edges that lead to the other group."""
+        degrees = self.edges.sum(axis=1)
+        return self.edges[first, second] / np.minimum(degrees[first], degrees[second])
+
+    def _covariances(self, groups: Pairs) -> NDArray[np.float64]:
+        """Shrink towards the pooled covariance, so that a few cells cannot show a gap by chance."""
+        sums, sizes, dim = self.sums[groups], self.sizes[groups, None, None], len(self.pooled)
+        return (self.squares[groups] - sums[:, :, None] * sums[:, None] / sizes + dim * self.pooled) / (sizes + dim)
+
+    def _gap(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return the distance between the groups' means along Fisher's discriminant axis, in standard deviations."""
+        steps = self.sums[first] / self.sizes[first, None] - self.sums[second] / self.sizes[second, None]
+        covariances = self._covariances(first), self._covariances(second)
+        axes = np.linalg.solve(sum(covariances), steps[:, :, None])
+        spreads = sum(np.sqrt(np.abs((axes * (covariance @ axes)).sum(axis=(1, 2)))) for covariance in covariances)
+        return 2 * (axes[:, :, 0] * steps).sum(axis=1) / (spreads + 1e-12)
+
+    def _markers(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return the log2 fold change of the best markers, each taken two standard errors short."""
+        errors = np.sqrt(self.variances[first] + self.variances[second])
+        return marker_strength(np.abs(self.levels[first] - self.levels[second]) - 2 * errors)
+
+    def _batch_association(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return Cramer's V between group and batch, less its bias (Bergsma 2013)."""
+        one, other = self.composition[first], self.composition[second]
+        n_one, n_other = self.sizes[first], self.sizes[second]
+        differences = np.square(one / n_one[:, None] - other / n_other[:, None])
+        chi_squared = n_one * n_other * (differences / np.maximum(one + other, 1)).sum(axis=1)
+        return np.sqrt((chi_squared - np.count_nonzero(one + other, axis=1) + 1).clip(0) / (n_one + n_other))
+
+    def evidence(self, first: Pairs, second: Pairs) -> Evidence:
+        """Describe pairs of groups, by measures that do not depend on the units of the embedding."""
+        smaller = np.minimum(self.sizes[first], self.sizes[second])
+        gap, markers = self._gap(first, second), self._markers(first, second)
+        # Neither serves alone: graded mixtures have gaps but no markers, and shallow data blur the gaps between types.
+        separation = np.linalg.norm([gap / 2, markers], ord=4, axis=0) * smaller / (smaller + THRESHOLDS.neighbours)
+        return {
+            "cosine": self._cosine(first, second),
+            "log_linkage": np.log(self._linkage_ratio(first, second) + THRESHOLDS.least_linkage),
+            "log_conductance": np.log(self._conductance(first, second) + THRESHOLDS.least_linkage / 2),
+            "log_fraction": np.log(smaller / self.n_cells),
+            "sampling_error": smaller**-0.5,
+            "log_gap": np.log1p(gap),
+            "log_separation": np.log(separation + 1e-6),
+            "batch_association": self._batch_association(first, second),
+        }
 
     def absorb(self, group: int, other: int) -> None:
         """Add `other` to `group`."""
-        step, share = self.means[other] - self.means[group], self.sizes[other] / self.sizes[[group, other]].sum()
-        self.scatters[group] += self.scatters[other] + np.outer(step, step) * self.sizes[group] * share
-        self.means[group] += share * step
-        for sums in (self.profiles.counts, self.profiles.exposures, self.sizes):
+        additive = self.profiles.counts, self.profiles.exposures, self.sizes, self.positions, self.sums, self.squares
+        for sums in (*additive, self.composition, self.edges, self.edges.T):
             sums[group] += sums[other]
+        self.edges[other] = self.edges[:, other] = 0
+        merged = self.profiles[group]
+        self.levels[group], self.variances[group] = merged.log2_levels(), merged.log2_variances()
         self.alive[other] = False
 
 
-def merge_components(points: NDArray[np.floating], labels: NDArray[np.intp], profiles: Profiles) -> NDArray[np.float64]:
-    """Return the merges as a SciPy linkage matrix whose heights are distinctness. `profiles` is used up."""
-    groups, count = _Groups(points, labels, profiles), len(profiles.sizes)
-    scores = np.full((count, count), np.inf)
+@dataclass(frozen=True)
+class MergeRule:
+    """Two groups are of two types if they are `distant` for their tissue, or `isolated` however small they are.
 
-    def score(group: int, others: NDArray[np.intp]) -> None:
-        if len(others):
-            scores[group, others] = scores[others, group] = groups.distinctness(group, others)
+    Each is a logistic function of the groups' `evidence`, with these coefficients and an "intercept".
+    """
 
+    distant: dict[str, float]
+    isolated: dict[str, float]
+
+    def apart(self, evidence: Evidence) -> NDArray[np.float64]:
+        """Return the probability that the groups are of two types."""
+        terms: dict[str, Any] = {"intercept": 1.0, **evidence}
+        logits = [sum(weight * terms[name] for name, weight in part.items()) for part in (self.distant, self.isolated)]
+        return expit(np.maximum(*logits))
+
+
+@cache
+def fitted_rule() -> MergeRule:
+    """Return the rule that ships with the package."""
+    return MergeRule(**json.loads(RULE_FILE.read_text(encoding="utf-8")))
+
+
+def merge_groups(groups: Groups, rule: MergeRule) -> tuple[NDArray[np.float64], float]:
+    """Merge the likeliest pair until one is left. Return a SciPy linkage matrix, and the largest separation of a merge.
+
+    A merge's height is the probability that its groups are of two types, or that of an earlier merge if it is higher.
+    """
+    count = len(groups.sizes)
+    apart, log_separations = np.full((count, count), np.inf), np.zeros((count, count))
+
+    def judge(first: Pairs, second: Pairs) -> None:
+        if len(first):
+            evidence = groups.evidence(first, second)
+            apart[first, second] = apart[second, first] = rule.apart(evidence)
+            log_separations[first, second] = log_separations[second, first] = evidence["log_separation"]
+
+    candidates = np.zeros((count, count), bool)
     for group in range(count):
-        others = groups.candidates(group)
-        score(group, others[np.isinf(scores[group, others])])
-    linkage, nodes, leaves, height = np.empty((count - 1, 4)), np.arange(count), np.ones(count), 0.0
+        candidates[group, groups.nearest(group)] = True
+    judge(*np.nonzero(np.triu(candidates | candidates.T)))
+    linkage, nodes, leaves = np.empty((count - 1, 4)), np.arange(count), np.ones(count)
+    height = separation = 0.0
     for step in range(count - 1):
-        group, other = map(int, np.unravel_index(scores.argmin(), scores.shape))
-        height = max(height, scores[group, other])
+        group, other = map(int, np.unravel_index(apart.argmin(), apart.shape))
+        height = max(height, apart[group, other])
+        separation = max(separation, np.exp(log_separations[group, other]))
         leaves[group] += leaves[other]
         linkage[step] = nodes[group], nodes[other], height, leaves[group]
         nodes[group] = count + step
         groups.absorb(group, other)
-        known = np.setdiff1d(np.flatnonzero(np.isfinite(scores[[group, other]]).any(axis=0)), [group, other])
-        scores[[group, other]] = scores[:, [group, other]] = np.inf
-        score(group, np.union1d(known, groups.candidates(group)))
-    return linkage
-
-
-def count_types_and_subtypes(linkage: NDArray[np.float64]) -> tuple[int, int]:
-    """Cut types at one unit of distinctness, or lower if the cells are all close relatives, and subtypes below that."""
-    tallest = linkage[:, 2].max(initial=0)
-    height = float(np.clip(_SHARE_OF_TALLEST * tallest, _CLOUD_HEIGHT, 1))
-    n_types = count_above(linkage, height) if tallest > _CLEAR_HEIGHT else 1
-    n_subtypes = count_above(linkage, max(_SUBTYPE_SHARE * height, _LOWEST_SUBTYPE_HEIGHT))
-    # Deep data resolve ever finer states. Only the clearest, about two to a type, are worth a name.
-    return n_types, int(np.clip(n_subtypes, n_types, 2 * n_types + 1))
+        rivals = np.isfinite(apart[[group, other]]).any(axis=0)
+        rivals[groups.nearest(group)] = True
+        rivals[[group, other]] = False
+        apart[[group, other]] = apart[:, [group, other]] = np.inf
+        judge(np.full(rivals.sum(), group), np.flatnonzero(rivals))
+    return linkage, separation

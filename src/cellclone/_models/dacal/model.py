@@ -1,118 +1,130 @@
-"""A fitted DACAL model: fit it to a sample, apply it to any cells, and turn it into arrays and back."""
+"""DACAL from end to end: `fit` a sample of the cells, `predict` every cell, and `recut` the hierarchy."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
-from torch import Tensor
 
-from ..runtime import load_weights, seeded, weights
-from .alignment import Offsets, align
-from .clustering import Classifier, balancing, components_of, cut_components, fit_components, prior_components, settled
-from .features import Cells, Features, fit_scaling, principal_components
-from .hidden_types import find_hidden_types
-from .networks import Autoencoder, CorrectingEncoder
-from .objective import Trainer
-from .recipe import Recipe
+from ..._arrays.sampling import probe_rows
+from ..ranks import on_first_rank, shared_map
+from ..runtime import seeded
+from ..sample import affordable_rows
+from .classifier import cut_components
+from .config import PRESETS, Config
+from .correction import Correction
+from .counts import Counts, Design, Selection
+from .default import fit_default
+from .fitted import Trained, TypeModel
+from .paper import fit_paper
+from .profiles import Profiles, at_bounded_depth
+from .screening import Screened, screened_sample
 
-_CHUNK_CELLS = {"cpu": 2048, "cuda": 65_536}
-# Among fewer cells, a group large enough to be a type earns a principal component of its own.
-_FEWEST_TO_HIDE_TYPES = 5000
+_FITS = {"default": fit_default, "paper": fit_paper}
+# Among many types, the sample grows to hold this many cells of the average one.
+_CELLS_PER_TYPE = 500
 
 
 @dataclass(frozen=True)
-class Model:
-    """What takes a cell from counts to its latent and labels. The embedding is the latent times `balance`."""
+class Prediction:
+    """Each cell's embedding, subtype, confidence in its type, and whether it is too shallow to place."""
 
-    features: Features
-    network: Autoencoder
-    classifier: Classifier
-    balance: NDArray[np.float32]
+    embedding: NDArray[np.float32]
+    subtypes: NDArray[np.intp]
+    confidence: NDArray[np.float32]
+    outliers: NDArray[np.bool_]
 
-    def embed(self, cells: Cells, device: torch.device) -> Tensor:
-        """Return the biological latents."""
-        size, batches = _CHUNK_CELLS[device.type], torch.tensor(cells.batches, device=device)
-        chunks = (slice(start, start + size) for start in range(0, len(cells), size))
-        return torch.cat(
-            [self.network.encoder(self.features(cells[rows], device), batches[rows])[0] for rows in chunks]
+
+def fit_sample(
+    counts: Counts,
+    genes: NDArray[np.bool_] | None,
+    config: Config,
+    n_clusters: int | None,
+    seed: int,
+    device: torch.device,
+) -> Trained:
+    """Fit a preset to cells in memory. `genes` are the ones to model, instead of the variable ones."""
+    if len(counts) < 2:
+        raise ValueError("All cells have the same expression profile, so there is nothing to cluster. Check `layer`.")
+    if np.count_nonzero(counts.values.sum(axis=0)[slice(None) if genes is None else genes]) < 2:
+        raise ValueError(
+            "Fewer than 2 genes have counts in all batches, so there is nothing to cluster. Check `layer`."
         )
-
-    def check(self, n_genes: int) -> None:
-        """Pass a cell through every part, which raises an error if their shapes disagree or a value is not finite."""
-        cell = Cells.of(sparse.csr_array(np.ones((1, n_genes), np.float32)), np.zeros(1, np.intp))
-        embedding = self.embed(cell, self.network.typical_batch_latent.device)
-        outputs = self.classifier(embedding)[1], self.network.log_rates(embedding).cpu().numpy()
-        if not all(np.isfinite(values).all() for values in (*outputs, embedding.cpu().numpy() @ self.balance)):
-            raise ValueError("it holds values that are not finite")
-
-    def arrays(self) -> dict[str, Any]:
-        """Return the model as nested plain arrays."""
-        parts = {"features": vars(self.features), "network": weights(self.network), "classifier": vars(self.classifier)}
-        return {**parts, "balance": self.balance}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any], n_batches: int, recipe: Recipe, device: torch.device) -> "Model":
-        """Rebuild a model from `arrays`."""
-        features, classifier = Features(**arrays["features"]), Classifier(**arrays["classifier"])
-        with seeded(0, device):
-            network = Autoencoder(len(features.mean), n_batches, len(classifier.whitening), recipe)
-        load_weights(network, arrays["network"])
-        return cls(features, network.to(device).eval().requires_grad_(False), classifier, arrays["balance"])
-
-
-def _aligned(inputs: Tensor, cells: Cells, recipe: Recipe) -> tuple[Offsets, Tensor]:
-    batches = torch.tensor(cells.batches, device=inputs.device)
-    offsets = align(inputs, batches, rounds=recipe.neighbour_rounds, strength=recipe.correction)
-    return offsets, inputs - offsets(inputs, batches)
-
-
-def _starting_point(values: Tensor, cells: Cells, recipe: Recipe) -> tuple[Tensor, Offsets, NDArray[np.intp]]:
-    """Return the axes that a correcting encoder reads, its first offsets, and each cell's mixture component."""
-    axes = principal_components(values, recipe.latent_dim)
-    offsets, embedding = _aligned(values @ axes, cells, recipe)
-    components = fit_components(embedding, cells, recipe)
-    if recipe.latent_dim is not None or len(cells) < _FEWEST_TO_HIDE_TYPES:
-        return axes, offsets, components.labels
-    extended, labels = find_hidden_types(values, axes, cells, components, recipe)
-    if extended.shape == axes.shape:
-        return axes, offsets, labels
-    offsets, embedding = _aligned(values @ extended, cells, recipe)
-    return extended, offsets, settled(embedding, labels)
+    with seeded(seed, device):
+        return _FITS[config.preset](counts, genes, config, n_clusters, seed, device)
 
 
 def fit(
-    cells: Cells, depth: float, recipe: Recipe, n_clusters: int | None, seed: int, device: torch.device
-) -> tuple[Model, pd.DataFrame]:
-    """Fit the model to cells that all have counts, and return it with the history of its losses."""
-    with seeded(seed, device):
-        features = fit_scaling(cells, depth, recipe.scale_power, device)
-        inputs = features(cells, device)
-        if recipe.correcting:
-            axes, offsets, labels = _starting_point(inputs, cells, recipe)
-            features, inputs = replace(features, components=axes.cpu().numpy()), inputs @ axes
-        dim = inputs.shape[1] if recipe.correcting or recipe.latent_dim is None else recipe.latent_dim
-        network = Autoencoder(len(features.mean), int(cells.batches.max()) + 1, dim, recipe).to(device)
-        if isinstance(network.encoder, CorrectingEncoder):
-            network.encoder.start_from(offsets, inputs, torch.tensor(cells.batches, device=device))
-            network.encoder.refinement.requires_grad_(recipe.correction >= 1)
-        trainer = Trainer(network, inputs, cells, depth, dim, recipe)
-        history, embedding = trainer.run()
-        if not recipe.merge:
-            components = prior_components(embedding, trainer.mixture.gaussians(), cells)
-        elif recipe.correcting:
-            components = components_of(embedding, labels, cells)
-        else:
-            components = fit_components(embedding, cells, recipe)
-        balance = balancing(embedding, components) if recipe.merge else np.eye(dim, dtype=np.float32)
-        return Model(features, network, cut_components(components, embedding, recipe, n_clusters), balance), history
+    cells: Selection,
+    names: pd.Index,
+    design: Design,
+    genes: NDArray[np.bool_] | None,
+    config: Config,
+    n_clusters: int | None,
+    seed: int,
+    device: torch.device,
+) -> tuple[TypeModel, Prediction, pd.DataFrame]:
+    """Return the model, its prediction for every cell, and the history of its losses. `names` are the genes'."""
+
+    def draw_and_fit(size: int) -> tuple[Screened, Trained]:
+        sample = screened_sample(cells, design, size, seed)
+        chosen = None if genes is None else genes[sample.measured]
+        return sample, on_first_rank(lambda: fit_sample(sample.counts, chosen, config, n_clusters, seed, device))
+
+    sample, trained = draw_and_fit(config.max_cells)
+    wanted = _CELLS_PER_TYPE * trained.model.classifier.components.n_types
+    wanted = min(wanted, PRESETS["paper"].max_cells, cells.shape[0], affordable_rows(cells))
+    if wanted > 1.25 * config.max_cells:
+        sample, trained = draw_and_fit(wanted)
+
+    measured = Selection(cells, columns=np.flatnonzero(sample.measured))
+    prediction = predict(trained.model, trained.correction, measured, design, sample.least_totals, device)
+    model, prediction = _numbered_by_size(trained.model, prediction)
+    model = replace(
+        model,
+        genes=names[sample.measured],
+        profiles=Profiles.of(at_bounded_depth(sample.counts), prediction.subtypes[sample.rows]),
+        profile_types=model.classifier.type_of_subtype,
+    )
+    return model, prediction, trained.history
 
 
-def decode(model: Model, latents: NDArray[np.floating], recipe: Recipe, device: torch.device) -> NDArray[np.float32]:
-    """Return batch-free log-normalised expression of the modelled genes."""
-    rates = model.network.log_rates(torch.tensor(latents, dtype=torch.float32, device=device)).exp()
-    return (rates.log1p() if recipe.decode_counts else rates).cpu().numpy()
+def predict(
+    model: TypeModel,
+    correction: Correction,
+    cells: Selection,
+    design: Design,
+    least_totals: NDArray[np.floating],
+    device: torch.device,
+) -> Prediction:
+    """Embed and label cells in blocks. A cell with fewer counts than its batch's `least_totals` is an outlier."""
+
+    def predict_block(rows: slice) -> tuple[NDArray, ...]:
+        counts = Counts.of(cells.read(rows), design[rows])
+        embedding = model.encoder(correction(model.projection(counts, device), counts.design), device)
+        return embedding, counts.totals < least_totals[counts.design.batches], *model.classifier(embedding)
+
+    blocks = shared_map(predict_block, cells.slices(), "Labelling cells")
+    embedding, outliers, subtypes, confidence = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    return Prediction(embedding, subtypes, confidence * ~outliers, outliers)
+
+
+def _numbered_by_size(model: TypeModel, prediction: Prediction) -> tuple[TypeModel, Prediction]:
+    """Renumber the labels by their sizes, to which outliers do not add."""
+    inliers = ~prediction.outliers
+    classifier, numbered = model.classifier.numbered_by_size(prediction.subtypes[inliers])
+    subtypes = np.empty_like(prediction.subtypes)
+    subtypes[inliers], subtypes[~inliers] = numbered, classifier(prediction.embedding[~inliers])[0]
+    return replace(model, classifier=classifier), replace(prediction, subtypes=subtypes)
+
+
+def recut(
+    model: TypeModel, embedding: NDArray[np.float32], outliers: NDArray[np.bool_], n_clusters: int
+) -> tuple[TypeModel, Prediction]:
+    """Cut the stored hierarchy at another count, and label the embedded cells again."""
+    inliers = np.flatnonzero(~outliers)
+    probe = embedding[inliers[probe_rows(len(inliers), PRESETS["default"].max_cells)]]
+    model = replace(model, classifier=cut_components(model.classifier.components, probe, n_clusters))
+    subtypes, confidence = model.classifier(embedding)
+    return _numbered_by_size(model, Prediction(embedding, subtypes, confidence * ~outliers, outliers))

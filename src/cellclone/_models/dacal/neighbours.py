@@ -1,49 +1,28 @@
 """Exact nearest neighbours of a bounded number of cells."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
+from scipy import sparse
+from sklearn.neighbors import kneighbors_graph
 
-_CHUNK_ENTRIES, _FOLD = 2**22, 16
-
-
-def _smallest(distances: Tensor, k: int) -> Tensor:
-    """Return the columns of each row's `k` smallest values. They all lie in the `k` folds with the smallest minima."""
-    n_folds = distances.shape[1] // _FOLD
-    if n_folds <= 2 * k:
-        return distances.topk(k, largest=False, sorted=False)[1]
-    minima = distances.unflatten(1, (_FOLD, n_folds)).amin(dim=1)
-    folds = minima.topk(k, largest=False, sorted=False)[1]
-    columns = (folds[:, :, None] + n_folds * torch.arange(_FOLD, device=folds.device)).flatten(1)
-    return columns.gather(1, distances.gather(1, columns).topk(k, largest=False, sorted=False)[1])
+from .config import THRESHOLDS
 
 
-def nearest(points: Tensor, k: int) -> Tensor:
-    """Return the rows of each point's `k` nearest points, itself included, or of all the points if they are fewer."""
-    padding = -len(points) % _FOLD
-    targets = functional.pad(points, (0, 0, 0, padding))
-    lengths = functional.pad(points.square().sum(dim=1), (0, padding), value=torch.inf)
-    chunks = points.split(max(1, _CHUNK_ENTRIES // len(points)))
-    return torch.cat(
-        [_smallest(torch.addmm(lengths, rows, targets.T, alpha=-2), min(k, len(points))) for rows in chunks]
-    )
+def neighbour_graph(points: NDArray[np.float32]) -> sparse.csr_array:
+    """Link each point to itself and its nearest points, with weights that sum to 1: `graph @ points` averages them."""
+    count = min(len(points), 1 + int(np.clip(len(points) // THRESHOLDS.neighbours, 1, THRESHOLDS.neighbours)))
+    return sparse.csr_array(kneighbors_graph(points, count, include_self=True) / count, dtype=np.float32)
 
 
-def average(values: Tensor, neighbours: Tensor) -> Tensor:
-    """Return the mean of `values` over each row of `neighbours`."""
-    return functional.embedding_bag(neighbours, values, mode="mean")
-
-
-def mutual_pairs(first: Tensor, second: Tensor, share: float) -> tuple[Tensor, Tensor]:
-    """Pair the cells of two sets that are each among the other's nearest `share` of the set."""
-    distances = torch.cdist(first, second).cpu().numpy()
+def mutual_pairs(first: NDArray[np.float32], second: NDArray[np.float32]) -> tuple[NDArray[np.intp], ...]:
+    """Pair the cells of two sets that are each among the other's nearest (Haghverdi et al. 2018)."""
+    distances = first @ (-2 * second.T)
+    distances += np.square(first).sum(axis=1)[:, None]
+    distances += np.square(second).sum(axis=1)
 
     def reach(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        place = min(rows.shape[1], max(2, round(share * rows.shape[1]))) - 1
-        return np.partition(rows, place)[:, place]  # Many times faster than torch on a CPU.
+        place = min(rows.shape[1], max(2, round(THRESHOLDS.paired_fraction * rows.shape[1]))) - 1
+        return np.partition(rows, place)[:, place]
 
-    within = np.flatnonzero((distances <= reach(distances)[:, None]) & (distances <= reach(distances.T.copy())))
-    left, right = (torch.from_numpy(rows).to(first.device) for rows in np.divmod(within, len(second)))
-    return left, right
+    mutual = (distances <= reach(distances)[:, None]) & (distances <= reach(distances.T.copy()))
+    return np.divmod(np.flatnonzero(mutual), len(second))

@@ -1,83 +1,138 @@
-"""DACAL's encoders, decoders and adversary."""
+"""DACAL's networks as a model stores them, and the parts of their training that both presets share."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
-from .alignment import Offsets
-from .recipe import Recipe
+from ..networks import perceptron
+from ..runtime import weights
+from ..serialise import stored
+from ..training import adam
+from .config import Config
+from .mixture import Gaussians, log_joint
 
+WEIGHT_DECAY = 0.01
 # Caps the Poisson rate far above any count, so that it cannot overflow.
 _LARGEST_LOG_RATE = 15.0
 
 
-def perceptron(n_inputs: int, hidden: Sequence[int], n_outputs: int, dropout: float) -> nn.Sequential:
+def network(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
     """Stack linear layers, with layer normalisation, Mish and dropout after each hidden one."""
-    layers: list[nn.Module] = []
-    for before, after in pairwise([n_inputs, *hidden]):
-        layers += [nn.Linear(before, after), nn.LayerNorm(after), nn.Mish(), nn.Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear([n_inputs, *hidden][-1], n_outputs))
+    return perceptron(sizes, lambda size: [nn.LayerNorm(size), nn.Mish(), nn.Dropout(dropout)])
 
 
-class FreeEncoder(nn.Module):
-    """The paper's encoder: one network from the genes and the one-hot batch to both latents."""
+@dataclass(frozen=True)
+class Layers:
+    """The state of a trained `network`."""
 
-    def __init__(self, n_inputs: int, n_batches: int, dim: int, recipe: Recipe) -> None:
-        super().__init__()
-        self.n_batches, self.dim = n_batches, dim
-        self.layers = perceptron(n_inputs + n_batches, recipe.hidden_sizes, dim + recipe.batch_dim, recipe.dropout)
+    state: Mapping[str, Any] = stored("state")
 
-    def forward(self, inputs: Tensor, batches: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the biological and the batch latent."""
-        one_hot = (batches[:, None] == torch.arange(self.n_batches, device=batches.device)).float()
-        latent = self.layers(torch.cat([inputs, one_hot], dim=1))
-        return latent[:, : self.dim], latent[:, self.dim :]
+    @classmethod
+    def of(cls, trained: nn.Module) -> "Layers":
+        """Copy a network's weights."""
+        return cls(weights(trained))
 
+    def sizes(self) -> list[int]:
+        """Return the sizes of the input and of each layer."""
+        names = sorted(self.state, key=lambda name: int(name.partition(".")[0]))
+        shapes = [self.state[name].shape for name in names if self.state[name].ndim == 2]
+        return [shapes[0][1], *(shape[0] for shape in shapes)]
 
-class CorrectingEncoder(nn.Module):
-    """Subtracts batch offsets from principal components. It cannot blur types, as it only moves whole batches."""
+    def first_outputs(self, count: int) -> "Layers":
+        """Return the network without its further outputs."""
+        last = max(int(name.partition(".")[0]) for name in self.state)
+        return Layers({**self.state, **{name: self.state[name][:count] for name in (f"{last}.weight", f"{last}.bias")}})
 
-    shares: Tensor
-
-    def __init__(self, n_batches: int, dim: int, recipe: Recipe) -> None:
-        super().__init__()
-        self.offsets = Offsets(n_batches, dim)
-        self.refinement = nn.Parameter(torch.zeros_like(self.offsets.local))
-        self.batch_latent = nn.Embedding(n_batches, recipe.batch_dim)
-        self.register_buffer("shares", torch.zeros(*self.refinement.shape[:2], 1))
-
-    def start_from(self, offsets: Offsets, inputs: Tensor, batches: Tensor) -> None:
-        """Take the offsets that training refines, and note each batch's share of each anchor."""
-        self.offsets = offsets
-        mass = torch.zeros_like(self.shares[:, :, 0]).index_add_(0, batches, offsets.gates(inputs, batches)) + 1e-6
-        self.shares = (mass / mass.sum(dim=0))[:, :, None]
-
-    def forward(self, inputs: Tensor, batches: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the biological and the batch latent."""
-        # Only differences between batches are learned. A move common to all would distort the biology.
-        differences = self.refinement - (self.shares * self.refinement).sum(dim=0)
-        return inputs - self.offsets(inputs, batches, differences), self.batch_latent(batches)
+    def __call__(self, inputs: NDArray[np.float32], device: torch.device) -> NDArray[np.float32]:
+        """Run the network."""
+        with torch.device("meta"):
+            module = network(self.sizes()).eval()
+        module.load_state_dict({name: torch.tensor(array) for name, array in self.state.items()}, assign=True)
+        with torch.no_grad():
+            return module.to(device)(torch.tensor(inputs, dtype=torch.float32, device=device)).cpu().numpy()
 
 
-class Autoencoder(nn.Module):
-    """The encoder, and the decoder that gives the genes' Poisson rates from both latents."""
+@dataclass(frozen=True)
+class Encoder:
+    """From corrected points to the embedding: a `linear` map, a projection towards a sphere, and a `residual` network.
 
-    typical_batch_latent: Tensor
+    Points much longer than `radius` keep only their direction, as under the cosine distance, since their length
+    mostly reflects their depth. Those near the centre have no direction to speak of, and keep their place.
+    """
 
-    def __init__(self, n_genes: int, n_batches: int, dim: int, recipe: Recipe) -> None:
-        super().__init__()
-        self.encoder = (
-            CorrectingEncoder(n_batches, dim, recipe)
-            if recipe.correcting
-            else FreeEncoder(n_genes, n_batches, dim, recipe)
-        )
-        self.decoder = perceptron(dim + recipe.batch_dim, recipe.hidden_sizes[::-1], n_genes, recipe.dropout)
-        self.register_buffer("typical_batch_latent", torch.zeros(recipe.batch_dim))
+    linear: NDArray[np.float32] = stored("linear")
+    radius: float | None = stored("radius", default=None)
+    residual: Layers | None = stored("residual", default=None)
 
-    def log_rates(self, biology: Tensor, batch_latent: Tensor | None = None) -> Tensor:
-        """Decode cells; without `batch_latent`, as if all came from one typical batch."""
-        if batch_latent is None:
-            batch_latent = self.typical_batch_latent.expand(len(biology), -1)
-        return self.decoder(torch.cat([biology, batch_latent], dim=1)).clamp(max=_LARGEST_LOG_RATE)
+    def __call__(self, points: NDArray[np.float32], device: torch.device) -> NDArray[np.float32]:
+        """Embed points. On the sphere, each dimension has a variance of about 1."""
+        points = points @ self.linear
+        if self.radius is not None:
+            points /= np.sqrt((np.square(points).sum(axis=1, keepdims=True) + self.radius**2) / (2 * points.shape[1]))
+        return points if self.residual is None else points + self.residual(points, device)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """From the embedding to the Poisson rates of the modelled genes in a typical batch: of counts, or of their logs."""
+
+    layers: Layers = stored("layers")
+    of_counts: bool = stored("of_counts")
+    batch_latent: NDArray[np.float32] | None = stored("batch_latent", default=None)
+
+    def __call__(self, embedding: NDArray[np.float32], device: torch.device) -> NDArray[np.float32]:
+        """Return batch-free log-normalised expression."""
+        if self.batch_latent is not None:
+            embedding = np.hstack([embedding, np.tile(self.batch_latent, (len(embedding), 1))])
+        rates = np.exp(self.layers(embedding, device).clip(max=_LARGEST_LOG_RATE))
+        return np.log1p(rates) if self.of_counts else rates
+
+
+def poisson_loss(log_rates: Tensor, values: Tensor) -> Tensor:
+    """Return a cell's mean negative log-likelihood, without the term that depends on the values alone."""
+    log_rates = log_rates.clamp(max=_LARGEST_LOG_RATE)
+    return (log_rates.exp() - values * log_rates).sum(dim=1).mean()
+
+
+def start_at_mean(decoder: nn.Sequential, values: Tensor, exposure: float) -> None:
+    """Set a decoder's last bias to each gene's mean log rate."""
+    decoder[-1].get_parameter("bias").detach().copy_(((values.sum(dim=0) + 0.5) / exposure).log())
+
+
+def prior_tensors(gaussians: Gaussians, device: torch.device) -> list[Tensor]:
+    """Return the mixture as `prior_loss` takes it."""
+    return [torch.tensor(np.ascontiguousarray(part), device=device) for part in gaussians.coefficients()]
+
+
+def prior_loss(embedding: Tensor, prior: Sequence[Tensor]) -> Tensor:
+    """Return a cell's mean negative log-density under the mixture."""
+    return -log_joint(embedding, *prior).logsumexp(dim=1).mean()
+
+
+def finite(embedding: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Refuse an embedding that training has broken."""
+    if not np.isfinite(embedding).all():
+        raise ValueError("The embedding and the loss stopped being finite. Try a lower `learning_rate`.")
+    return embedding
+
+
+class Adversary:
+    """A network that learns to tell a cell's batch from its embedding."""
+
+    def __init__(self, dim: int, n_batches: int, config: Config, device: torch.device, dropout: float = 0.0) -> None:
+        self.network = network([dim, *config.adversary_sizes, n_batches], dropout).to(device)
+        self.optimiser = adam(self.network.parameters(), config.learning_rate, device, weight_decay=WEIGHT_DECAY)
+
+    def update(self, embedding: Tensor, batches: Tensor, log_prior: Tensor | float = 0.0) -> Tensor:
+        """Take one step with the encoder frozen, and return the loss."""
+        loss = functional.cross_entropy(self.network(embedding.detach()) + log_prior, batches)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        return loss.detach()

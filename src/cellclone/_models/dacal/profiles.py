@@ -7,34 +7,34 @@ from numpy.typing import NDArray
 
 from ..._arrays.labels import indicator, sum_by_label
 from ..._arrays.normalise import scale_rows
-from .features import Cells
+from ..serialise import stored
+from .config import THRESHOLDS
+from .counts import Counts
 
 # Read counts beyond this depth repeat molecules, and would outweigh the UMI counts of other batches.
 _DEEPEST = 5000.0
-N_MARKERS = 10
-# A gene below one count in 50 cells is off, whatever its exact level.
-_OFF_COUNTS = 0.02
-_FACTOR_PSEUDOCOUNT = 5.0
+PSEUDOCOUNT = 5.0
+_FACTOR_ROUNDS = 4
 
 
-def at_bounded_depth(cells: Cells) -> Cells:
+def at_bounded_depth(counts: Counts) -> Counts:
     """Scale down the deepest cells."""
-    factors = np.minimum(1, min(_DEEPEST, 2 * float(np.median(cells.totals))) / cells.totals).astype(np.float32)
-    return Cells(scale_rows(cells.counts, factors), cells.totals * factors, cells.batches)
+    factors = np.minimum(1, min(_DEEPEST, 2 * float(np.median(counts.totals))) / counts.totals).astype(np.float32)
+    return Counts(scale_rows(counts.values, factors), counts.totals * factors, counts.design)
 
 
-def _depths(cells: Cells, labels: NDArray[np.integer]) -> NDArray[np.float32]:
+def _depths(counts: Counts, labels: NDArray[np.integer]) -> NDArray[np.float32]:
     """Return the total counts of each group in each batch."""
-    return (indicator(labels).multiply(cells.totals) @ indicator(cells.batches).T).toarray()
+    return (indicator(labels).multiply(counts.totals) @ indicator(counts.design.batches).T).toarray()
 
 
-def batch_factors(cells: Cells, labels: NDArray[np.integer]) -> NDArray[np.float32]:
+def batch_factors(counts: Counts, labels: NDArray[np.integer]) -> NDArray[np.float32]:
     """Fit each batch's factor on each gene, given that every group has one profile in all batches."""
-    by_group, by_batch = (sum_by_label(cells.counts, groups) for groups in (labels, cells.batches))
-    depths, factors = _depths(cells, labels), np.ones_like(by_batch)
-    for _ in range(4):
+    by_group, by_batch = (sum_by_label(counts.values, groups) for groups in (labels, counts.design.batches))
+    depths, factors = _depths(counts, labels), np.ones_like(by_batch)
+    for _ in range(_FACTOR_ROUNDS):
         expected = depths.T @ (by_group / np.maximum(depths @ factors, 1e-6))
-        factors = (by_batch + _FACTOR_PSEUDOCOUNT) / (expected + _FACTOR_PSEUDOCOUNT)
+        factors = (by_batch + PSEUDOCOUNT) / (expected + PSEUDOCOUNT)
     return factors
 
 
@@ -42,35 +42,53 @@ def batch_factors(cells: Cells, labels: NDArray[np.integer]) -> NDArray[np.float
 class Profiles:
     """For each group, its counts of each gene, the depth at which that gene was sampled, and its cell count."""
 
-    counts: NDArray[np.float32]
-    exposures: NDArray[np.float32]
-    sizes: NDArray[np.float32]
+    counts: NDArray[np.float32] = stored("counts")
+    exposures: NDArray[np.float32] = stored("exposures")
+    sizes: NDArray[np.float32] = stored("sizes")
 
     @classmethod
-    def of(cls, cells: Cells, labels: NDArray[np.integer]) -> "Profiles":
-        """Sum cells by label, in units of the mean cell's depth."""
-        cells = at_bounded_depth(cells)
-        exposures = _depths(cells, labels) @ batch_factors(cells, labels) / cells.totals.mean()
-        return cls(sum_by_label(cells.counts, labels), exposures, np.bincount(labels).astype(np.float32))
+    def of(cls, counts: Counts, labels: NDArray[np.integer], factors: NDArray[np.float32] | None = None) -> "Profiles":
+        """Sum cells of bounded depth by label, in units of the mean cell's depth. `factors` are `batch_factors`."""
+        factors = batch_factors(counts, labels) if factors is None else factors
+        exposures = _depths(counts, labels) @ factors / counts.totals.mean()
+        return cls(sum_by_label(counts.values, labels), exposures, np.bincount(labels).astype(np.float32))
 
     def __getitem__(self, groups: int | NDArray[np.integer]) -> "Profiles":
         return Profiles(self.counts[groups], self.exposures[groups], np.asarray(self.sizes[groups]))
 
     def summed(self, parents: NDArray[np.integer]) -> "Profiles":
         """Add up the groups that share a parent."""
-        members = indicator(parents)
-        return Profiles(members @ self.counts, members @ self.exposures, members @ self.sizes)
+        summing = indicator(parents)
+        return Profiles(summing @ self.counts, summing @ self.exposures, summing @ self.sizes)
 
     def log2_levels(self) -> NDArray[np.float32]:
         """Return each gene's log2 counts per cell."""
-        return np.log2(self.counts / self.exposures + _OFF_COUNTS)
+        return np.log2(self.counts / self.exposures + THRESHOLDS.off_counts)
 
     def log2_variances(self) -> NDArray[np.floating]:
         """Return the sampling variance of `log2_levels`, from counting and from the spread between cells."""
         return (1 / (self.counts + 1) + 1 / self.sizes[..., None]) / np.float32(np.log(2) ** 2)
 
 
-def marker_strength(changes: NDArray[np.floating], variances: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Return the mean log2 fold change of the best markers, each taken two standard errors short."""
-    count = min(N_MARKERS, changes.shape[-1])
-    return np.partition(changes - 2 * np.sqrt(variances), -count)[..., -count:].mean(axis=-1).clip(0)
+def marker_strength(changes: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return the mean of the largest log2 fold changes."""
+    count = min(THRESHOLDS.markers, changes.shape[-1])
+    return np.partition(changes, -count)[..., -count:].mean(axis=-1).clip(0)
+
+
+def differ_in_type(counts: Counts, first: NDArray[np.intp], second: NDArray[np.intp]) -> bool:
+    """Tell whether two sets of cells differ as types do, rather than as batches.
+
+    A protocol moves every gene somewhat. Between types, most genes hold still while some strong ones switch off.
+    """
+    if not (len(first) and len(second)):
+        return False
+    sides = [at_bounded_depth(counts[np.unique(rows)]).values.sum(axis=0) for rows in (first, second)]
+    sums = np.stack([side * min(map(np.sum, sides)) / side.sum() for side in sides]) + 1
+    changes, errors = np.subtract(*np.log2(sums)), np.sqrt((1 / sums).sum(axis=0)) / np.log(2)
+    strong = np.argsort(-sums.max(axis=0))[: THRESHOLDS.strong_genes]
+    markers = marker_strength(np.abs(changes[strong]) - errors[strong])
+    # The Qn estimator of spread (Rousseeuw and Croux 1993) is not misled by a block of genes that move together.
+    shared = changes[np.argsort(-sums.prod(axis=0))[: THRESHOLDS.strong_genes // 2]]
+    spread = np.quantile(np.abs(shared[:, None] - shared), 0.25)
+    return bool(markers > THRESHOLDS.unrelated_markers * (1 + spread))

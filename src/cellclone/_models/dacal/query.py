@@ -1,94 +1,97 @@
-"""Lay new cells over a fitted reference, and tell which of them it has never seen."""
+"""Lay new cells over a fitted reference, and transfer its labels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from sklearn.preprocessing import normalize
-from torch import Tensor
+from sklearn.linear_model import LogisticRegression
 
-from .clustering import Classifier
-from .features import Features
-from .profiles import Profiles, marker_strength
+from ..._arrays.sampling import sample_by_group
+from ..._settings import progress
+from .alignment import align
+from .config import THRESHOLDS, Config
+from .counts import Counts, Design, Selection
+from .fitted import LANDMARKS, Projection, TypeModel
+from .model import Prediction, fit_sample
+from .novelty import novel_groups
+from .profiles import Profiles, at_bounded_depth
+from .screening import screened_sample
 
-# A group is new if it departs this much further than the query's typical one. The cap serves a mostly new query.
-_ABOVE_TYPICAL, _ALWAYS_NOVEL = 0.35, 2.4
-_CANDIDATES = 8
-# No group counts for more than this many cells in the batch's effect, so that one large new type cannot set it.
-_FACTOR_CELLS, _FACTOR_PSEUDOCOUNT, _FACTOR_ROUNDS = 30, 5.0, 3
 # A single cell is new if its squared distance from every component is this many times the usual one.
 _NOVEL_DISTANCE = 8.0
 
 
-def without_missing_genes(features: Features, present: NDArray[np.bool_]) -> Features:
-    """Return features that read only the `present` genes, and estimate the rest by least squares."""
-    if present.all():
-        return features
-    if features.components is None:
-        components = np.eye(len(present), dtype=np.float32)[present]
-    else:
-        known = features.components[present]
-        components = np.linalg.solve(known.T @ known + 0.01 * np.eye(known.shape[1]), known.T).T.astype(np.float32)
-    return replace(features, mean=features.mean[present], scale=features.scale[present], components=components)
+def _projection_of_shared(model: TypeModel, shared: NDArray[np.bool_]) -> Projection:
+    """Return the projection that reads only the `shared` ones of the model's genes."""
+    assert model.profiles is not None
+    projection = model.projection
+    features = projection.features.without_missing(shared[projection.modelled])
+    # Totals cover the shared genes only, so the depth shrinks by the fraction of counts that the others hold.
+    totals = model.profiles.counts.sum(axis=0)
+    features = replace(features, depth=features.depth * float(totals[shared].sum() / totals.sum()))
+    return replace(projection, modelled=projection.modelled[shared], features=features)
 
 
-def strays(embedding: Tensor, classifier: Classifier) -> NDArray[np.bool_]:
-    """Mark the cells that lie far from every component."""
-    points = embedding @ embedding.new_tensor(classifier.whitening)
-    means, precisions = embedding.new_tensor(classifier.means), embedding.new_tensor(classifier.precisions)
-    distances = points.square() @ precisions.T - 2 * points @ (precisions * means).T + (precisions * means**2).sum(1)
-    return (distances.amin(dim=1) > _NOVEL_DISTANCE * points.shape[1]).cpu().numpy()
+def _novelty_rule(
+    model: TypeModel, shared: NDArray[np.bool_], sample: Counts, seed: int, device: torch.device
+) -> Callable[[Counts], NDArray[np.bool_]]:
+    """Cluster the query by itself, since the genes that set a new type apart are not on the reference's axes."""
+    if len(sample) < 2 * THRESHOLDS.cells_per_component:
+        return lambda counts: np.zeros(len(counts), bool)
+    assert model.profiles is not None
+    assert model.profile_types is not None
+    own = fit_sample(sample, None, Config(), None, seed, device)
+
+    def embed(counts: Counts) -> NDArray[np.float32]:
+        return own.model.encoder(own.correction(own.model.projection(counts, device), counts.design), device)
+
+    classifier, subtypes = own.model.classifier.numbered_by_size(own.model.classifier(embed(sample))[0])
+    known = Profiles(model.profiles.counts[:, shared], model.profiles.exposures[:, shared], model.profiles.sizes)
+    groups = Profiles.of(at_bounded_depth(sample), subtypes)
+    novel = novel_groups(groups, classifier.type_of_subtype, known, model.profile_types)
+    return lambda counts: novel[classifier(embed(counts))[0]]
 
 
-def _shares(profiles: Profiles, depth: float) -> Profiles:
-    """Put every group at one depth."""
-    totals = (profiles.counts / profiles.exposures).sum(axis=1, keepdims=True)
-    return replace(profiles, exposures=profiles.exposures * totals / depth)
+def map_cells(
+    model: TypeModel, cells: Selection, shared: NDArray[np.bool_], design: Design, seed: int, device: torch.device
+) -> tuple[Prediction, NDArray[np.bool_]]:
+    """Return the prediction for new cells, and which of them are novel. They hold the model's `shared` genes."""
+    assert model.landmarks is not None
+    projection = _projection_of_shared(model, shared)
+
+    def project(counts: Counts) -> NDArray[np.float32]:
+        # The paper's encoder knows only the reference's batches, so the query enters as the first of them.
+        return projection(replace(counts, design=Design.of_batches(np.zeros(len(counts), np.intp))), device)
+
+    sample = screened_sample(cells, design, Config.max_cells, seed, find_padding=False)
+    points = np.vstack([model.landmarks, project(sample.counts)])
+    batches = np.r_[np.zeros(len(model.landmarks), np.intp), sample.counts.design.batches + 1]
+    offsets = align(points, batches, model.correction, fixed_first=True)
+    of_new_type = _novelty_rule(model, shared, sample.counts, seed, device)
+
+    blocks = []
+    for rows in progress(cells.slices(), "Mapping cells"):
+        counts = Counts.of(cells.read(rows), design[rows])
+        points = project(counts)
+        embedding = model.encoder(points - offsets(points, counts.design.batches + 1), device)
+        novel = of_new_type(counts) | (model.classifier.components.distances(embedding) > _NOVEL_DISTANCE)
+        outliers = counts.totals < sample.least_totals[counts.design.batches]
+        blocks.append((embedding, *model.classifier(embedding), outliers, novel))
+    embedding, subtypes, confidence, outliers, novel = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    return Prediction(embedding, subtypes, confidence * ~outliers, outliers), novel
 
 
-def _departures(query: Profiles, known: Profiles, known_types: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Score how far each group is from the nearest known profile, beyond what the query's batch explains.
-
-    A state of a known type adds genes to it. Another type also lacks some of its genes, and points another way.
-    """
-    depth = min((profiles.counts / profiles.exposures).sum(axis=1).mean() for profiles in (query, known))
-    query, known = _shares(query, depth), _shares(known, depth)
-    rates, factors = known.counts / known.exposures, np.ones_like(query.counts)
-    centre = np.average(np.log1p(rates), axis=0, weights=np.sqrt(known.sizes))
-    directions = normalize(np.log1p(rates) - centre)
-
-    def likeness() -> NDArray[np.floating]:
-        return normalize(np.log1p(query.counts / query.exposures / factors) - centre) @ directions.T
-
-    for _ in range(_FACTOR_ROUNDS):
-        table = likeness()
-        best, fit = table.argmax(axis=1), table.max(axis=1).clip(0.05)
-        trust = (fit / fit.max()) ** 4 * np.minimum(1, _FACTOR_CELLS / query.sizes)
-        # The batch's effect on a group comes from groups of other types, so a new type cannot explain itself away.
-        weights = (known_types[best, None] != known_types[best]) * trust
-        seen, foreseen = weights @ query.counts, weights @ (rates[best] * query.exposures)
-        factors = (seen + _FACTOR_PSEUDOCOUNT) / (foreseen + _FACTOR_PSEUDOCOUNT)
-
-    table, levels, variances = likeness(), known.log2_levels(), query.log2_variances()
-    both_ways = np.stack([query.log2_levels(), replace(query, exposures=query.exposures * factors).log2_levels()])
-    markers = []
-    for group, nearest in enumerate(np.argsort(-table)[:, :_CANDIDATES]):
-        changes = both_ways[:, group, None] - levels[nearest]
-        gained, lost = (marker_strength((sign * changes).min(axis=0), variances[group]) for sign in (1, -1))
-        markers.append((gained + lost).min())
-    return np.array(markers) * (1 - table.max(axis=1))
-
-
-def novel_groups(
-    query: Profiles, query_types: NDArray[np.intp], reference: Profiles, reference_types: NDArray[np.intp]
-) -> NDArray[np.bool_]:
-    """Mark the query's subtypes that the reference lacks. The arrays hold each subtype's type, numbered without gaps.
-
-    The type that the query's own clustering gives a subtype must be new too, or the subtype is only a state.
-    """
-    whole_types = reference.summed(reference_types)
-    known = Profiles(*map(np.concatenate, zip(vars(reference).values(), vars(whole_types).values(), strict=True)))
-    known_types = np.r_[reference_types, : len(whole_types.sizes)]
-    by_subtype, by_type = (_departures(groups, known, known_types) for groups in (query, query.summed(query_types)))
-    threshold = min(float(np.median(by_subtype)) + _ABOVE_TYPICAL, _ALWAYS_NOVEL)
-    return np.minimum(by_subtype, by_type[query_types]) > threshold
+def transfer_labels(
+    known: NDArray[np.float32], codes: NDArray[np.integer], embedding: NDArray[np.float32], seed: int
+) -> NDArray[np.integer]:
+    """Label `embedding` by a linear classifier on the `known` cells, which does better than a vote of neighbours."""
+    if len(np.unique(codes)) == 1:
+        return np.full(len(embedding), codes[0])
+    rows = sample_by_group(codes, 2 * LANDMARKS, np.random.default_rng(seed))
+    known, codes, spread = known[rows], codes[rows], known[rows].std()
+    # Halfway to equal classes: the query's composition may be unlike the reference's.
+    weights = np.bincount(codes)[codes] ** -0.5
+    regression = LogisticRegression(C=0.1, max_iter=1000).fit(known / spread, codes, weights / weights.mean())
+    return regression.predict(embedding / spread)

@@ -1,0 +1,51 @@
+"""Remove the additive effects of covariates and of each batch column from principal components."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._arrays.labels import mean_by_label
+from .alignment import Offsets, Points, align
+from .counts import Counts, Design
+from .profiles import differ_in_type
+
+
+def _curves(covariates: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the basis of each covariate's effect, which may bend, since expression is on a log scale."""
+    return np.hstack([covariates, covariates**2])
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The `slopes` on the covariates' curves about their `centre`, and the `offsets` of each batch column, in order."""
+
+    centre: NDArray[np.float32] | float = 0.0
+    slopes: NDArray[np.float32] | None = None
+    offsets: dict[int, Offsets] = field(default_factory=dict)
+
+    def __call__(self, points: Points, design: Design) -> Points:
+        """Return the points without these effects."""
+        if self.slopes is not None:
+            points = points - (_curves(design.covariates) - self.centre) @ self.slopes
+        for column, offsets in self.offsets.items():
+            points = points - offsets(points, design.factors[:, column])
+        return points
+
+
+def fit_correction(points: Points, counts: Counts, strength: float) -> Correction:
+    """Regress out the covariates within batches, then align by each batch column, from the one of fewest levels."""
+    design, correction = counts.design, Correction()
+    if design.covariates.size:
+        curves = _curves(design.covariates)
+        within = curves - mean_by_label(curves, design.batches)[design.batches]
+        correction = Correction(curves.mean(axis=0), np.linalg.lstsq(within, points, rcond=1e-4)[0].astype(np.float32))
+    for column in np.argsort(design.factors.max(axis=0), kind="stable"):
+        correction.offsets[column] = align(
+            correction(points, design),
+            design.factors[:, column],
+            strength,
+            differ_in_type=partial(differ_in_type, counts),
+        )
+    return correction

@@ -1,0 +1,125 @@
+"""Train the default preset's autoencoder to place each cell where its neighbours are, whatever its noise and batch."""
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional
+
+from ..._arrays.labels import contingency
+from ..training import adam, train
+from .config import THRESHOLDS, Config
+from .consensus import mixture_size
+from .counts import Counts
+from .mixture import fit_mixture, likeliest
+from .networks import WEIGHT_DECAY, Adversary, network, poisson_loss, prior_loss, prior_tensors, start_at_mean
+from .profiles import at_bounded_depth, batch_factors
+
+TERMS = ("neighbours", "expression", "prior", "adversarial", "adversary")
+# The decoder has an output for every gene, so it sees only so many cells of a minibatch.
+_DECODED_CELLS = 48
+
+
+class Denoiser:
+    """The networks, the cells on their device, and one step of training.
+
+    The encoder is residual and starts as the identity, so the untrained embedding is `points` itself.
+    """
+
+    def __init__(
+        self,
+        points: NDArray[np.float32],
+        graph: sparse.csr_array,
+        counts: Counts,
+        depth: float,
+        config: Config,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        def tensor(array: NDArray) -> Tensor:
+            return torch.tensor(array, dtype=torch.float32, device=device)
+
+        dim, batches = points.shape[1], counts.design.batches
+        self.config, self.device = config, device
+        targets = graph @ points
+        self.noise = tensor((points - targets).std(axis=0))
+        targets /= targets.std() + 1e-6
+        self.points, self.targets = tensor(points), tensor(targets)
+        self.batches = torch.tensor(batches, dtype=torch.int64, device=device)
+
+        prior = fit_mixture(targets, mixture_size(len(targets), THRESHOLDS.components), config.alpha, seed)
+        components = likeliest(targets, prior)
+        self.prior, self.components = prior_tensors(prior, device), torch.tensor(components, device=device)
+        self.log_composition = tensor(np.log(contingency(components, batches) + 1e-2)).log_softmax(dim=1)
+
+        counts = at_bounded_depth(counts)
+        self.counts, self.log_depths = tensor(counts.values.toarray()), tensor(np.log(counts.totals / depth))
+        # Fitted within components, so that a batch's composition is not taken for its effect on genes.
+        self.log_factors = tensor(np.log(batch_factors(counts, components)))
+
+        self.encoder = network([dim, *config.hidden_sizes, dim]).to(device)
+        for parameter in self.encoder[-1].parameters():
+            parameter.detach().zero_()
+        self.decoder = network([dim, *config.hidden_sizes[::-1], self.counts.shape[1]]).to(device)
+        start_at_mean(self.decoder, self.counts, float(counts.totals.sum()) / depth)
+        self.adversary = Adversary(dim, int(batches.max()) + 1, config, device)
+        self.learned = [*self.encoder.parameters(), *self.decoder.parameters()]
+        self.learning_rate = torch.tensor(config.learning_rate, device=device)
+        self.optimiser = adam(self.learned, self.learning_rate, device, weight_decay=WEIGHT_DECAY)
+
+    def _neighbour_loss(self, embedding: Tensor, targets: Tensor) -> Tensor:
+        """Draw each cell to the mean of its neighbours, and away from the other cells' (InfoNCE, Oord et al. 2018)."""
+        closeness = (embedding @ targets.T - targets.square().sum(dim=1) / 2) / targets.shape[1]
+        contrast = -(closeness / THRESHOLDS.temperature).log_softmax(dim=1).diagonal().mean()
+        return functional.mse_loss(embedding, targets) + THRESHOLDS.contrast_weight * contrast
+
+    def _expression_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
+        log_rates = self.decoder(embedding) + self.log_depths[rows, None] + self.log_factors[self.batches[rows]]
+        return poisson_loss(log_rates, self.counts[rows]) / self.counts.shape[1]
+
+    def _adversarial_losses(self, embedding: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Aim at the batch composition of a cell's own component, so that types of one batch need not mix."""
+        if self.log_composition.shape[1] == 1:
+            return embedding.new_zeros(()), embedding.new_zeros(())
+        composition = self.log_composition[self.components[rows]]
+        adversary_loss = self.adversary.update(embedding, self.batches[rows], composition)
+        guess = (self.adversary.network(embedding) + composition).log_softmax(dim=1)
+        divergence = functional.kl_div(guess, composition, reduction="batchmean", log_target=True)
+        return self.config.correction * divergence, adversary_loss
+
+    def step(self) -> Tensor:
+        """Update the adversary with the encoder frozen, then the autoencoder, and return the losses of `TERMS`."""
+        rows = torch.randint(len(self.points), (min(self.config.batch_size, len(self.points)),), device=self.device)
+        noisy = self.points[rows]
+        noisy += THRESHOLDS.input_noise * self.noise * torch.randn_like(noisy)
+        embedding = noisy + self.encoder(noisy)
+        adversarial, adversary_loss = self._adversarial_losses(embedding, rows)
+        losses = torch.stack(
+            [
+                self._neighbour_loss(embedding, self.targets[rows]),
+                self._expression_loss(embedding[:_DECODED_CELLS], rows[:_DECODED_CELLS]),
+                THRESHOLDS.prior_weight * prior_loss(embedding, self.prior) / embedding.shape[1],
+                adversarial,
+            ]
+        )
+        self.optimiser.zero_grad()
+        losses.sum().backward(inputs=self.learned)
+        self.optimiser.step()
+        return torch.cat([losses, adversary_loss[None]])
+
+    def _slow_down(self, epoch: int) -> None:
+        self.learning_rate.fill_(self.config.learning_rate * min(1, 2 * (1 - epoch / self.config.max_epochs)))
+
+    def run(self) -> pd.DataFrame:
+        """Train, and return each epoch's losses."""
+        return train(
+            self.step,
+            TERMS,
+            epochs=self.config.max_epochs,
+            steps_per_epoch=THRESHOLDS.steps_per_epoch,
+            device=self.device,
+            description="Training DACAL",
+            before_epoch=self._slow_down,
+        )

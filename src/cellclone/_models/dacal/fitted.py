@@ -1,0 +1,59 @@
+"""What a fit leaves: the model that is stored, and what only the cells of the fit need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from ..serialise import stored
+from .classifier import Classifier
+from .correction import Correction
+from .counts import Counts
+from .features import Features
+from .networks import Decoder, Encoder, Layers
+from .profiles import Profiles
+
+LANDMARKS = 5000
+
+
+@dataclass(frozen=True)
+class Projection:
+    """From the counts of all genes to principal components, or with the paper's `network` to its latents."""
+
+    modelled: NDArray[np.bool_] = stored("modelled")
+    features: Features = stored("features")
+    network: Layers | None = stored("network", default=None)
+
+    def __call__(self, counts: Counts, device: torch.device) -> NDArray[np.float32]:
+        """Return the cells' points."""
+        points = self.features(counts.only(self.modelled))
+        if self.network is None:
+            return points
+        one_hot = counts.design.batches[:, None] == np.arange(self.network.sizes()[0] - points.shape[1])
+        return self.network(np.hstack([points, one_hot]), device)
+
+
+@dataclass(frozen=True)
+class TypeModel:
+    """What takes a cell from counts to its embedding and labels. `docs/format/dacal.md` describes each field."""
+
+    projection: Projection = stored("projection")
+    encoder: Encoder = stored("encoder")
+    decoder: Decoder = stored("decoder")
+    classifier: Classifier = stored("classifier")
+    landmarks: NDArray[np.float32] | None = stored("landmarks")
+    correction: float = stored("correction")
+    genes: pd.Index = stored("genes", default_factory=lambda: pd.Index([]))
+    profiles: Profiles | None = stored("profiles", default=None)
+    profile_types: NDArray[np.intp] | None = stored("profile_types", default=None)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model, the `correction` of the batches that it was fitted on, and each epoch's losses."""
+
+    model: TypeModel
+    correction: Correction
+    history: pd.DataFrame

@@ -64,9 +64,14 @@ class Inputs:
         self._write_calls(dna[: self.size.table_cells])
         self._write_genes(tumour["rna"].var)
         cc.io.write_results(tumour, self.folder / "raw_tumour.h5mu")
+        cc.io.write_results(tumour["rna"], self.folder / "rna.h5ad")
         cc.tl.scgal(tumour)
         cc.tl.assign_clones(tumour)
         cc.io.write_results(tumour, self.folder / "tumour.h5mu")
+        query = cc.datasets.simulate_batches(**self.size.batches | {"n_cells": atlas.n_obs // 2})
+        query.obs = pd.DataFrame({"batch": query.obs["batch"].cat.rename_categories("new_{}".format)})
+        cc.io.write_results(query, self.folder / "query.h5ad")
+        atlas.obs["arm"] = pd.Categorical(np.resize(["control", "treated"], atlas.n_obs))
         cc.tl.dacal(atlas, batch_key="batch")
         cc.io.write_results(atlas, self.folder / "atlas.h5ad")
 
@@ -97,6 +102,8 @@ class Inputs:
         self._save("calls.tsv", {"#CHR": chromosome, "START": start - 1, "END": end, "CELL": cell, "CN_STATE": pairs})
         zero_based = {"chrom": chromosome, "start": start - 1, "end": end}
         self._save("profiles.tsv", {"sample_id": cell} | zero_based | {"cn_a": major, "cn_b": minor})
+        haplotypes = pairs.rename_categories(lambda pair: pair.replace("|", ","))
+        self._save("seacon.tsv", {"cell": cell, "chrom": chromosome, "start": start, "end": end, "hapCN": haplotypes})
         gene = pd.Categorical.from_codes(column, [f"GENE{i}" for i in range(dna.n_vars)])
         calls = {"cell_group_name": cell, "state": np.minimum(state + 1, 6), "gene": gene}
         calls |= {"chr": chromosome, "start": start, "end": end}
@@ -109,3 +116,9 @@ class Inputs:
         ).assign(copy_number=state[first])
         nodes = segments[segments["id"] > 0].assign(id=lambda table: table["id"] + dna.n_obs - 1)
         self._save("node_cnv_calls.bed", dict(pd.concat([segments, nodes], ignore_index=True)))
+
+        with (self.folder / "CNV.bed").open("w") as file:
+            for number, track in segments.groupby("id"):
+                file.write(f'track name="CNV state for {dna.obs_names[number]}"\n')
+                track = track[["#chrom", "start", "end"]].assign(state=track["copy_number"].map("{}-somy".format))
+                track.to_csv(file, sep="\t", header=False, index=False)

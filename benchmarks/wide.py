@@ -22,6 +22,8 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
+import anndata as ad
+import numpy as np
 import pandas as pd
 from _harness import hardware, measure
 from _wide_inputs import SIZES, Inputs
@@ -46,14 +48,23 @@ def embedded(inputs: Inputs, *keys: str) -> tuple[tuple, dict]:
 
 
 def query(inputs: Inputs) -> tuple[tuple, dict]:
-    cells = cc.datasets.simulate_batches(**inputs.size.batches | {"n_cells": inputs.atlas.n_obs // 2})
-    cells.obs = pd.DataFrame({"batch": cells.obs["batch"].cat.rename_categories("new_{}".format)})
+    cells = ad.read_h5ad(inputs.folder / "query.h5ad")
     return given(cells, inputs.atlas, batch_key="batch", labels_key="cell_type")
 
 
 def dna_query(inputs: Inputs) -> tuple[tuple, dict]:
     cells = cc.datasets.simulate_clones(**inputs.size.clones | {"n_rna_cells": 0, "noise": 1.5})["dna"]
     return given(cells, inputs.tumour["dna"], key="scgal")
+
+
+def reads(inputs: Inputs) -> tuple[tuple, dict]:
+    dna = inputs.tumour["dna"]
+    return given(ad.AnnData(np.random.default_rng(0).poisson(20.0 * dna.X).astype(np.uint16), var=dna.var))
+
+
+def rna_alone(inputs: Inputs) -> tuple[tuple, dict]:
+    rna = ad.read_h5ad(inputs.folder / "rna.h5ad")
+    return given(rna, normal=(rna.obs["clone"] == "normal").to_numpy())
 
 
 def on_tumour(*arguments, **options) -> Callable:
@@ -75,9 +86,11 @@ def writing(name: str) -> Callable:
 # Each case names a function, perhaps with a remark, and gives its arguments. Making them is not timed.
 FUNCTIONS: dict[str, Callable[[Inputs], tuple[tuple, dict]]] = {
     "datasets.cellbench": lambda inputs: given(),
+    "datasets.genes": lambda inputs: given("hg38"),
     "datasets.sa501": lambda inputs: given(),
     "datasets.simulate_batches": lambda inputs: given(**inputs.size.batches),
     "datasets.simulate_clones": lambda inputs: given(**inputs.size.clones),
+    "io.read_aneufinder": reading("CNV.bed"),
     "io.read_backed": reading("atlas.h5ad"),
     "io.read_cellranger_dna": reading("node_cnv_calls.bed"),
     "io.read_chisel": reading("calls.tsv"),
@@ -85,10 +98,13 @@ FUNCTIONS: dict[str, Callable[[Inputs], tuple[tuple, dict]]] = {
     "io.read_hmmcopy": reading("reads.csv"),
     "io.read_infercnv": reading("pred_cnv_genes.dat"),
     "io.read_medicc2": reading("profiles.tsv"),
+    "io.read_seacon": reading("seacon.tsv"),
     "io.read_table": reading("wide.csv"),
     "io.write_bed": writing("bed"),
     "io.write_labels": writing("csv"),
     "io.write_medicc2": writing("tsv"),
+    "io.write_report": writing("html"),
+    "io.write_report (types)": lambda inputs: given(inputs.atlas, inputs.folder / "types.html", overwrite=True),
     "io.write_results": writing("h5mu"),
     "io.write_seg": writing("seg"),
     "metrics.ari": labels,
@@ -101,7 +117,9 @@ FUNCTIONS: dict[str, Callable[[Inputs], tuple[tuple, dict]]] = {
     "metrics.silhouette": lambda inputs: embedded(inputs, "dacal"),
     "pl.batch_composition": on_atlas(),
     "pl.clone_composition": on_tumour("site"),
+    "pl.clone_fish": on_tumour("site"),
     "pl.clone_heatmap": on_tumour(),
+    "pl.clone_heatmap (consensus)": on_tumour(consensus=True),
     "pl.clone_profiles": on_tumour(),
     "pl.clone_tree": on_tumour(),
     "pl.dosage": on_tumour(),
@@ -111,6 +129,7 @@ FUNCTIONS: dict[str, Callable[[Inputs], tuple[tuple, dict]]] = {
     "pl.sankey": on_atlas("cell_type", "dacal"),
     "pl.training": on_atlas(),
     "pp.annotate_genes": lambda inputs: given(inputs.tumour, inputs.folder / "genes.gtf", genome="hg19"),
+    "pp.call_states": reads,
     "pp.combine": lambda inputs: given(**inputs.tumour.mod),
     "pp.prepare_dna": on_tumour(),
     "pp.prepare_rna": on_atlas(batch_key="batch"),
@@ -119,19 +138,28 @@ FUNCTIONS: dict[str, Callable[[Inputs], tuple[tuple, dict]]] = {
     "tl.assign_clones": on_tumour(),
     "tl.clone_composition": on_tumour("site"),
     "tl.clone_expression": on_tumour(),
+    "tl.clone_genes": on_tumour(),
     "tl.clone_profiles": on_tumour(),
     "tl.clone_tree": on_tumour(),
+    "tl.composition_test": on_atlas("batch", "arm"),
     "tl.corrected_expression": on_atlas(),
     "tl.dacal": on_atlas(batch_key="batch"),
     "tl.dacal (from disk)": lambda inputs: given(cc.io.read_backed(inputs.folder / "atlas.h5ad"), batch_key="batch"),
+    "tl.infer_clones": rna_alone,
     "tl.map_query": query,
     "tl.map_query (DNA)": dna_query,
     "tl.markers": on_atlas(),
+    "tl.name_types": lambda inputs: given(inputs.atlas, {gene: [gene] for gene in inputs.atlas.var_names[:30]}),
+    "tl.recut": on_atlas(2),
+    "tl.recut (DNA)": on_tumour(2, key="scgal"),
+    "tl.relabel": on_tumour({"0": "major"}, key="scgal"),
     "tl.scgal": on_tumour(),
 }
 COMMANDS = {
     "cellclone scgal": ["scgal", "{}/raw_tumour.h5mu", "--output", "{}/command.h5mu"],
     "cellclone dacal": ["dacal", "{}/atlas.h5ad", "--output", "{}/command.h5ad"],
+    "cellclone infer": ["infer", "{}/rna.h5ad", "--normal", "clone", "normal", "--output", "{}/command.h5ad"],
+    "cellclone map": ["map", "{}/query.h5ad", "--reference", "{}/atlas.h5ad", "--output", "{}/command.h5ad"],
     "cellclone demo": ["demo", "--output", "{}/demo"],
 }
 START_UP = {

@@ -9,12 +9,9 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import NDArray
 
-from .._models.serialise import to_arrays
 from .._settings import logger
 from .modalities import holder, modality
 from .ownership import LEDGER_KEY, SCALES_KEY, check_free, extended_ledger, foreign_fields
-
-FORMAT_VERSION = 1
 
 
 def seed_from(rng: int | np.random.Generator | None) -> int:
@@ -114,24 +111,3 @@ def scale_record(adata: AnnData, layer: str | None, scale: str) -> dict[str, Any
     if layer is None:
         return {SCALES_KEY: scales | {"X": scale}}
     return {SCALES_KEY: scales | {"layers": dict(scales.get("layers", {})) | {layer: scale}}}
-
-
-def model_entry(method: str, params: Mapping[str, Any], **contents: Any) -> dict[str, Any]:
-    """Build `uns[key_added]` for a fitted model."""
-    return to_arrays({"method": method, "format_version": FORMAT_VERSION, "params": params, **contents})
-
-
-def stored_model(adata: AnnData, key: str, methods: tuple[str, ...]) -> Mapping[str, Any]:
-    """Return `uns[key]` after checking that it is a model of one of `methods`, in a format that can be read."""
-    calls = " or ".join(f"`cc.tl.{method}`" for method in methods)
-    if key not in adata.uns:
-        raise KeyError(f"There is no fitted model in uns[{key!r}]. Run {calls} first, or name its `key_added`.")
-    entry = adata.uns[key]
-    if not isinstance(entry, Mapping) or entry.get("method") not in methods or "format_version" not in entry:
-        raise ValueError(f"uns[{key!r}] is damaged, or is not a model from {calls}. Fit the model again.")
-    if not np.array_equal(entry["format_version"], FORMAT_VERSION):
-        raise ValueError(
-            f"The model in uns[{key!r}] has format version {entry['format_version']}, and this cellclone reads "
-            f"version {FORMAT_VERSION}. Upgrade cellclone, or fit the model again."
-        )
-    return entry

@@ -55,6 +55,7 @@ def no_fit(monkeypatch):
 
     monkeypatch.setattr(cc.tl, "dacal", fit)
     monkeypatch.setattr(cc.tl, "scgal", fit)
+    monkeypatch.setattr(cc.tl, "map_query", fit)
 
 
 @pytest.fixture

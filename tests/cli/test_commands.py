@@ -76,6 +76,13 @@ def test_a_usage_error_is_one_line(run, capsys):
         ("scgal calls.csv -o a.h5ad --format chisel", "has no column named"),
         ("scgal old.h5ad -o a.h5ad", "old.h5ad is not a complete"),
         ("scgal calls.csv -o a.h5ad --labels a.xlsx", "not the .xlsx format"),
+        ("scgal calls.csv -o a.h5ad --report old.h5ad --overwrite", "End the name in .html"),
+        ("scgal calls.csv -o a.h5ad --report absent/a.html", "There is no folder absent"),
+        ("scgal calls.csv -o a.h5ad --tree calls.csv --overwrite", "calls.csv is also an input"),
+        ("scgal calls.csv -o a.h5ad --time-key day", "Set `--time-key` to one of"),
+        ("scgal calls.csv -o a.h5ad --sample-key site", "Set `--sample-key` to one of"),
+        ("scgal -o a.h5ad", "There is no input"),
+        ("map calls.csv --reference old.h5ad -o old.h5ad --overwrite", "old.h5ad is also an input"),
         ("dacal old.h5ad -o a.h5ad", "old.h5ad is not a complete"),
         ("dacal calls.csv -o a.h5ad", "or a 10x folder"),
     ],
@@ -182,7 +189,12 @@ def test_demo_repeats_but_spares_other_files(run, tmp_path, monkeypatch, tumour,
     monkeypatch.setattr(cc.datasets, "simulate_batches", lambda rng: atlas.copy())
     first = run("demo")
     assert (first[0], first[1].count("ARI")) == (0, 3), first[2]
+    assert first[1].endswith("demo/clones.html and demo/cell_types.html\n")
+    assert "2 tumour clones" in Path("demo/clones.html").read_text(encoding="utf-8")
     assert run("demo")[:2] == first[:2]
+    Path("demo/clones.html").write_text("<title>Mine</title>")
+    assert "clones.html exists" in run("demo")[2]
+    Path("demo/clones.html").unlink()
     ad.read_h5ad("demo/cell_types.h5ad")[:5].copy().write_h5ad("demo/cell_types.h5ad")
     status, _, errors = run("demo")
     assert (status, "exists" in errors, ad.read_h5ad("demo/cell_types.h5ad").n_obs) == (1, True, 5)

@@ -220,7 +220,10 @@ def test_several_inputs_keep_all_genes_and_slots_and_fit_the_shared_genes(run, f
     assert run(f"dacal a.h5ad b.zarr -o {target}")[0] == 0
     assert "uses the 230 that all share" in caplog.text
     saved = ad.read_h5ad(target) if target == "out.h5ad" else ad.read_zarr(target)
-    assert list(saved.var_names[fits[0]["mask_var"]]) == list(atlas.var_names[20:250])
+    assert run("dacal a.h5ad b.zarr --batch-key none -o as_one.h5ad")[0] == 0
+    # DACAL itself sees the genes that a whole batch lacks.
+    assert fits[0]["mask_var"] is None
+    assert list(saved.var_names[fits[1]["mask_var"]]) == list(atlas.var_names[20:250])
     assert saved.X.sum() == first.X.sum() + second.X.sum()
     for name, sample in {"a": first, "b": second}.items():
         part = saved[saved.obs["batch"] == name, sample.var_names]

@@ -5,6 +5,8 @@ import mudata as md
 import numpy as np
 import pytest
 
+import cellclone as cc
+
 
 @pytest.mark.parametrize(
     ("given", "folder", "layout"),
@@ -52,11 +54,12 @@ def with_antibodies(adata):
     return adata
 
 
-def test_antibodies_are_kept_and_not_fitted(run, fits, atlas, write_10x):
+def test_antibodies_are_kept_and_not_fitted(run, atlas, write_10x):
     write_10x(with_antibodies(atlas), Path("cite"))
     assert run("dacal cite -o out.h5ad")[0] == 0
     np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").X.toarray(), atlas.X.toarray())
-    assert fits[0]["mask_var"].tolist() == [True] * 295 + [False] * 5
+    genes_alone = cc.tl.dacal(atlas[:, :295], copy=True)
+    np.testing.assert_allclose(ad.read_h5ad("out.h5ad").obsm["X_dacal"], genes_alone.obsm["X_dacal"], atol=1e-3)
 
 
 def test_the_antibodies_of_a_tumour_become_a_modality(run, tumour, write_10x):

@@ -1,6 +1,7 @@
 """The command `demo`: run both methods on simulated data."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +15,12 @@ from ..io._atomic import check_destination
 from ._outputs import write_all
 
 _DEMO_MARK = "cellclone_demo"
+_TITLE = "cellclone demo: simulated"
 
 
 def _is_demo_result(path: Path) -> bool:
     if not h5py.is_hdf5(path):
-        return False
+        return path.is_file() and f"<title>{_TITLE}".encode() in path.read_bytes()
     with h5py.File(path) as file:
         return _DEMO_MARK in file.attrs
 
@@ -37,11 +39,12 @@ def _score(adata: AnnData, key: str, truth: str) -> str:
 
 
 def run(options: Namespace) -> None:
-    """Run both methods on the simulators, print their scores against the truth, and save the results."""
+    """Run both methods on the simulators, print their scores against the truth, and save results and reports."""
     clones = options.output / "clones.h5mu"
     types = options.output / "cell_types.h5ad"
+    pages = {clones: options.output / "clones.html", types: options.output / "cell_types.html"}
     options.output.mkdir(parents=True, exist_ok=True)
-    for path in (clones, types):
+    for path in (clones, types, *pages.values()):
         check_destination(path, options.overwrite or _is_demo_result(path))
     running = {"rng": options.rng, "device": options.device}
 
@@ -56,5 +59,10 @@ def run(options: Namespace) -> None:
     atlas = datasets.simulate_batches(rng=options.rng)
     tl.dacal(atlas, batch_key="batch", **running)
     print(f"Cell types across batches (dacal): {_score(atlas, 'dacal', 'cell_type')}")
-    write_all({clones: partial(_write_demo_result, tumour), types: partial(_write_demo_result, atlas)}, overwrite=True)
+    writers: dict[Path, Callable[[Path], None]] = {}
+    for path, data, subject in [(clones, tumour, "tumour"), (types, atlas, "batches")]:
+        writers[path] = partial(_write_demo_result, data)
+        writers[pages[path]] = partial(io.write_report, data, title=f"{_TITLE} {subject}")
+    write_all(writers, overwrite=True)
     print(f"Wrote {clones} and {types}.")
+    print(f"Open the reports in a browser: {pages[clones]} and {pages[types]}")

@@ -25,10 +25,15 @@ def is_saved(path: Path) -> bool:
     return path.suffix.lower() in _SAVED or (path / ".zgroup").is_file() or (path / "zarr.json").is_file()
 
 
-def files_read(path: Path) -> list[Path]:
-    """Return what no output may touch for this input. A pipeline's folder may still take new files."""
+def check_exists(path: Path) -> None:
+    """Refuse an input that is not there."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
+
+
+def files_read(path: Path) -> list[Path]:
+    """Return what no output may touch for this input. A pipeline's folder may still take new files."""
+    check_exists(path)
     if is_saved(path):
         return [path]
     if samples := _tenx.find_matrices(path):
@@ -77,6 +82,7 @@ def one_path_per_sample(paths: Sequence[Path]) -> list[Path]:
     """Replace a folder that holds several 10x matrices, as GEO's archives do, by those matrices, and refuse repeats."""
     samples = []
     for path in paths:
+        check_exists(path)
         found = [] if is_saved(path) else _tenx.find_matrices(path)
         samples.extend([files.matrix for files in found] if len(found) > 1 else [path])
     seen: dict[tuple[int, int], Path] = {}

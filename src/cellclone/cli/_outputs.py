@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from anndata import AnnData
 from mudata import MuData
 
 from .. import io
 from .._data.multimodal import new_mudata
-from ..io._atomic import check_apart, check_destination, check_table_name, replacing
+from ..io._atomic import check_apart, check_destination, check_page_name, check_table_name, replacing
 from ..io._results import check_savable
 from ._inputs import files_read
 
-Writers = Mapping[Path, Callable[[Path], None]]
+Writers = Mapping[Path, Callable[[Path], object]]
 
 
 def write_all(writers: Writers, overwrite: bool) -> None:
@@ -28,11 +29,12 @@ def write_all(writers: Writers, overwrite: bool) -> None:
 def check_paths(options: Namespace, inputs: Iterable[Path | None], tables: Iterable[Path | None] = ()) -> None:
     """Refuse outputs that cannot be written, or that overlap an input or each other.
 
-    `tables` are the command's text outputs other than `--labels`.
+    `tables` are the command's text outputs other than `--labels` and `--report`.
     """
     sources = [file for path in inputs if path is not None for file in files_read(path)]
     text_files = [path for path in (options.labels, *tables) if path is not None]
-    outputs = [options.output, *text_files]
+    pages = [] if options.report is None else [options.report]
+    outputs = [options.output, *text_files, *pages]
     for position, output in enumerate(outputs):
         for source in sources:
             check_apart(output, source, "input")
@@ -40,6 +42,8 @@ def check_paths(options: Namespace, inputs: Iterable[Path | None], tables: Itera
             check_apart(output, earlier, "output")
     for path in text_files:
         check_table_name(path)
+    for path in pages:
+        check_page_name(path)
     for output in outputs:
         check_destination(output, options.overwrite)
 
@@ -82,11 +86,20 @@ def check_saving(data: AnnData | MuData, options: Namespace, key: str) -> None:
     check_savable(data, options.output, key, counts=not options.no_counts)
 
 
-def save(data: AnnData | MuData, options: Namespace, summary: str, others: Writers | None = None) -> None:
-    """Write the output, the labels and the command's `others`, and print the summary."""
+def save(
+    data: AnnData | MuData,
+    options: Namespace,
+    summary: str,
+    others: Writers | None = None,
+    report_of: AnnData | MuData | None = None,
+    **report_options: Any,
+) -> None:
+    """Write the output, the labels, the report and the command's `others`, and print the summary."""
     writers = dict(others or {})
     writers[options.output] = partial(io.write_results, data, counts=not options.no_counts)
     if options.labels is not None:
         writers[options.labels] = partial(io.write_labels, data)
+    if options.report is not None:
+        writers[options.report] = partial(io.write_report, data if report_of is None else report_of, **report_options)
     write_all(writers, options.overwrite)
     print(f"{summary} Wrote {', '.join(map(str, writers))}.")

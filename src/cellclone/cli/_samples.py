@@ -23,7 +23,7 @@ from ._stacked import StackedRows
 _PIPELINE_NAMES = re.compile(
     r"outs|count|(sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(\.h5)?|Solo\.out|Gene|filtered|matrix\.mtx.*"
 )
-_ENDINGS = re.compile(r"\.(h5ad|h5mu|h5|zarr)$|[._-]?matrix\.mtx(\.gz)?$")
+_ENDINGS = re.compile(r"\.(h5ad|h5mu|h5|zarr|csv|tsv|txt|bed)(\.gz)?$|[._-]?matrix\.mtx(\.gz)?$")
 
 
 def sample_names(paths: Sequence[Path]) -> list[str]:
@@ -44,7 +44,8 @@ def _union(indexes: Sequence[Any]) -> list[Any]:
 def _add_apart(joined: dict[str, Any], key: str, values: Mapping[str, Any]) -> None:
     """Keep each sample's value under `KEY-SAMPLE`, where the samples disagree."""
     for sample, value in values.items():
-        joined[unused_name(f"{key}-{sample}", joined)] = value
+        # A file would read a slash in a key as a folder.
+        joined[unused_name(f"{key}-{sample.replace('/', '-')}", joined)] = value
 
 
 def _by_key(slots: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -120,6 +121,9 @@ def _stack(parts: Mapping[str, Any], sizes: Mapping[str, int], columns: Mapping[
     """Stack the samples' matrices, with empty rows for a sample that has none."""
     if not parts:
         return None
+    is_whole = (name in parts and np.array_equal(columns[name], np.arange(width)) for name in sizes)
+    if all(is_whole) and all(isinstance(part, np.ndarray) for part in parts.values()):
+        return np.concatenate(list(parts.values()))  # Copy numbers have few zeros, and would grow if they were sparse.
     filled = [parts[name] if name in parts else sparse.csr_matrix((n, 0), dtype=bool) for name, n in sizes.items()]
     return StackedRows(filled, [columns.get(name, np.arange(0)) for name in sizes], width)
 

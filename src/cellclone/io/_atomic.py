@@ -24,6 +24,12 @@ def check_table_name(path: StrPath) -> None:
         raise ValueError(f"{path} would hold text, and not the {suffix} format. End the name in .csv or .tsv.")
 
 
+def check_page_name(path: StrPath) -> None:
+    """Refuse a name that a browser would not open, which also spares data files."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{path} would hold a web page. End the name in .html.")
+
+
 def _lies_in(path: Path, folder: Path) -> bool:
     """Tell whether `path` is `folder` or lies inside it, by any link or spelling."""
     path = Path(os.path.realpath(path.expanduser()))

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 
 from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from mudata import MuData
 
-from .._atomic import check_destination, replacing
+from .._atomic import check_destination, check_page_name, replacing
 from .._chosen_genes import Genes
 from .._tables import StrPath
 from . import assignment, cell_types, clones, mapping, words
@@ -22,12 +21,6 @@ _SECTIONS = {
     "dacal": cell_types.describe,
     "map_query": mapping.describe,
 }
-
-
-def check_report_name(path: StrPath) -> None:
-    """Refuse a name that a browser would not open, which also spares data files."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"{path} would hold a web page. End the name in .html.")
 
 
 def write_report(
@@ -80,7 +73,7 @@ def write_report(
     >>> "2 tumour clones" in Path("clones.html").read_text(encoding="utf-8")
     True
     """
-    check_report_name(path)
+    check_page_name(path)
     check_destination(path, overwrite)
     results = find_results(data, keys, list(_SECTIONS), Choices(sample_key, time_key, genes, gene_symbols))
     sections = [_SECTIONS[result.method](result) for result in results]

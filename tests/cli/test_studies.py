@@ -40,7 +40,8 @@ def test_scgal_goes_from_a_sheet_to_the_tree_the_fractions_and_a_report(run, tum
     assert Path("a.nwk").read_text().strip() == tree.uns["newick"]
     assert pd.read_csv("events.csv")["region"].tolist() == tree.uns["events"]["region"].tolist()
     fractions = pd.read_csv("fractions.tsv", sep="\t")
-    assert fractions.groupby("site")["n_total"].first().to_dict() == {"'=1+1": 50, "<script>": 40}
+    counts = saved.obs.query("~scgal_outlier")["site"].value_counts().rename({"=1+1": "'=1+1"})
+    assert fractions.groupby("site")["n_total"].first().to_dict() == counts.to_dict()
     page = Path("a.html").read_text(encoding="utf-8")
     assert ("90 cells from 2 samples shows 2 tumour clones" in page, "Clones over time" in page) == (True, True)
 

@@ -15,8 +15,11 @@ from ._study import Study, by_sample
 
 
 def _place_genes(rna: AnnData, options: Namespace) -> None:
-    if options.genes is not None or options.genome is not None:
-        pp.annotate_genes(rna, options.genes or datasets.genes(options.genome), genome=options.genome)
+    if options.genes is not None:
+        pp.annotate_genes(rna, options.genes, genome=options.genome)
+    elif options.genome is not None:
+        # The positions show their own build, which for mm10 is a later one.
+        pp.annotate_genes(rna, datasets.genes(options.genome))
     elif not has_coordinates(rna):
         raise ValueError("The genes have no positions. Pass `genome` with hg19, hg38 or mm10, or `genes` with a file.")
 

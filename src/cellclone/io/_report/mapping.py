@@ -23,7 +23,7 @@ def _finding(result: Result, sizes: pd.Series, n_novel: int, noun: str) -> str:
     if not n_matched:
         return f"{start} none matched a {noun} of the reference{parts.outlier_clause(result)}."
     first = f"{start} {part_of(n_matched, n_cells)} matched {counted(len(sizes), noun)} of the reference{others}."
-    return f"{first} The commonest is {noun} {sizes.idxmax()}, with {percent(sizes.max() / n_matched)} of the matches."
+    return f"{first} The commonest {noun}, “{sizes.idxmax()}”, has {percent(sizes.max() / n_matched)} of the matches."
 
 
 def describe(result: Result) -> Section:

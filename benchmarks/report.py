@@ -1,0 +1,60 @@
+"""Measure the time and size of the report of each kind of result, on simulated cells.
+
+Run `python benchmarks/report.py [N_CELLS]`. The fits take most of the time, and are not counted.
+"""
+
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anndata as ad
+import numpy as np
+
+import cellclone as cc
+
+N_SAMPLES = 12
+
+
+def with_samples(adata):
+    adata.obs["sample"] = [f"sample {number}" for number in np.arange(adata.n_obs) % N_SAMPLES]
+    return adata
+
+
+def results(n_cells):
+    tumour = cc.datasets.simulate_clones(
+        n_cells=n_cells, n_rna_cells=n_cells, n_clones=8, n_branch_events=8, bin_size=500_000, normal_share=0.1
+    )
+    dna, rna = with_samples(tumour["dna"]), with_samples(tumour["rna"])
+    cc.tl.scgal(dna)
+    yield "Clones", dna
+    cc.tl.assign_clones(tumour)
+    yield "Clones, and as many assigned RNA cells", tumour
+    rna = ad.AnnData(rna.X, rna.obs[["clone", "sample"]], rna.var[["chromosome", "start", "end"]], {"genome": "hg19"})
+    cc.tl.infer_clones(rna, normal=("clone", "normal"))
+    yield "Clones from RNA alone", rna
+
+    atlas = cc.datasets.simulate_batches(n_cells=n_cells, n_types=20, n_batches=N_SAMPLES)
+    query = ad.AnnData(atlas.X, atlas.obs[["batch"]], atlas.var)
+    cc.tl.dacal(atlas, batch_key="batch")
+    yield "Cell types", atlas
+    cc.tl.map_query(query, atlas, batch_key="batch", labels_key="cell_type")
+    yield "A mapped query", query
+
+
+def main(n_cells=50_000):
+    cc.settings.progress = False
+    print("| Result | Cells x features | Seconds | CPU seconds | MB |\n|---|---|---|---|---|")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "report.html")
+        for name, data in results(int(n_cells)):
+            start, cpu_start = time.perf_counter(), time.process_time()
+            cc.io.write_report(data, path, overwrite=True)
+            times = f"{time.perf_counter() - start:.1f} | {time.process_time() - cpu_start:.1f}"
+            print(
+                f"| {name} | {data.n_obs:,} x {data.n_vars:,} | {times} | {path.stat().st_size / 1e6:.1f} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

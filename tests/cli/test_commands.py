@@ -34,6 +34,7 @@ def test_an_error_names_the_real_flag(run, atlas):
     [
         ("header=False", "--no-header"),
         ("annotations=['n reads', 'gc']", "--annotations 'n reads' gc"),
+        ("annotations=('type', ['T cell', 'B'])", "--annotations type 'T cell' B"),
         ("sep=';'", "--sep ';'"),
         ("cc.io.read_chisel", "--format chisel"),
         ("input", "input"),

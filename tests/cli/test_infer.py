@@ -26,7 +26,7 @@ def test_infer_goes_from_a_10x_folder_and_a_genome_to_clones(run, rna, write_10x
     assert "relative_copy_number" in pd.read_csv("a.seg", sep="\t")
     assert pd.read_csv("a.csv")["fraction"].sum() == pytest.approx(1)
     page = " ".join(Path("a.html").read_text(encoding="utf-8").split())
-    assert "suggests 2 tumour clones and" in page
+    assert "are malignant, and that they form 2 clones" in page
     assert f"the {(rna.obs['clone'] == 'normal').sum()} cells that the user named as normal." in page
     assert "leaves out" not in page
 

@@ -203,7 +203,7 @@ def test_the_methods_say_what_ran(tumour, atlas, page, tmp_path, no_figures):
     assert "builds on scGAL and differs from the published recipe" in page.text
     assert "No batch effect was removed. The number of types was set by the user." in page.text
     types = report(atlas, tmp_path).text
-    assert "The effects of batch were removed" in types
+    assert "Differences by “batch” were removed" in types
     assert ("10.3390/math11244901" in types, "scGAL" in types) == (True, False)
     paper = report(cc.tl.scgal(tumour["dna"], preset="paper", n_clones=2, max_epochs=1, copy=True), tmp_path).text
     assert 'published scGAL recipe (preset "paper")' in paper
@@ -218,6 +218,19 @@ def test_types_have_their_present_names_and_their_markers(atlas, tmp_path, no_fi
     assert "The largest, type <i>T</i>, holds" in page.text
     assert f"marked by {best[0]}, {best[1]} and {best[2]}." in page.text
     assert page.column("Cells") == [str(size) for size in renamed.obs["dacal"].value_counts(sort=False)]
+
+
+def test_clones_from_rna_alone_have_shares_of_their_own_patient(tmp_path):
+    rna = cc.datasets.simulate_clones(n_cells=10, n_clones=2, n_branch_events=8, normal_share=0.3)["rna"]
+    is_normal = rna.obs["clone"] == "normal"
+    rna.obs["patient"] = np.where(is_normal, np.resize(["A", "B"], rna.n_obs), rna.obs["clone"])
+    cc.tl.infer_clones(rna, normal=is_normal, sample_key="patient")
+    rna.obs.loc[rna.obs_names[is_normal][0], "rna_clone"] = np.nan
+    page, malignant = report(rna, tmp_path), rna.obs["rna_clone_malignant"]
+    assert f"suggests that {malignant.sum()} ({malignant.mean():.0%}) are malignant, and that they form 2" in page.text
+    assert sorted(page.column("From")) == ["A", "B"]
+    assert [share[:4] for share in page.column("Share of tumour")] == ["100%", "100%", "norm"]
+    assert sorted(page.column("No label")) == ["0", "1"]
 
 
 def test_a_mapping_counts_novel_cells_in_no_type(atlas, tmp_path):

@@ -7,6 +7,10 @@ from collections.abc import Callable, Mapping
 from .._settings import logger
 
 
+def _words(value: object) -> list[str]:
+    return [word for part in value for word in _words(part)] if isinstance(value, list | tuple) else [str(value)]
+
+
 def _as_flag(code: str, flags: Mapping[str, str]) -> str:
     """Spell `layer="state"` as `--layer state`, if the command has that option."""
     if code.startswith("cc.io.read_") and "format" in flags:
@@ -22,8 +26,7 @@ def _as_flag(code: str, flags: Mapping[str, str]) -> str:
         parsed = ast.literal_eval(value)
     except (SyntaxError, ValueError):
         return f"{flags[name]} {value}"
-    words = parsed if isinstance(parsed, list | tuple) else [parsed]
-    return shlex.join([flags[name], *map(str, words)])
+    return shlex.join([flags[name], *_words(parsed)])
 
 
 def _text(problem: BaseException | str) -> str:

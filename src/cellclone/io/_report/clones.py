@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ... import pl, tl
+from ..._data.modalities import obs_labels
 from ..._data.ownership import foreign_fields
 from ..._data.results import recorded_scale
 from ...pl._colors import label_colors
@@ -44,23 +45,37 @@ def _shared_changes(notable: dict[str, pd.DataFrame], tumour: pd.Index) -> str:
     """Name the genes that every tumour clone has changed, as in "MYC amplified and CDKN2A deleted"."""
     phrases = []
     for change, rows in notable.items():
-        copies = rows[rows["clone"].isin(tumour)].groupby("gene", observed=True)["state"].agg(["count", "min"])
+        copies = (
+            rows[rows["clone"].isin(tumour)].groupby("gene", observed=True, sort=False)["state"].agg(["count", "min"])
+        )
         shared = copies[copies["count"] == len(tumour)].sort_values("min", ascending=False, kind="stable")
         if len(shared):
             phrases.append(f"{listed(shared.index, _MOST_SHARED_GENES)} {change.lower()}")
     return ", and ".join(phrases)
 
 
-def _finding(result: Result, fractions: pd.DataFrame, notable: dict[str, pd.DataFrame]) -> str:
-    tumour, n_cells = fractions[~fractions["normal"]], result.adata.n_obs
-    source = "Gene expression" if result.method == "infer_clones" else "The DNA"
-    verb = "suggests" if result.method == "infer_clones" else "shows"
-    start = f"{source} of {parts.cells_and_samples(result)} {verb}"
+def _finding_in_rna(result: Result, fractions: pd.DataFrame) -> str:
+    """Lead with how many cells are malignant, which expression tells more surely than it tells genes or clones."""
+    tumour, start = fractions[~fractions["normal"]], f"Gene expression of {parts.cells_and_samples(result)} suggests"
+    if tumour.empty:
+        return f"{start} that none is malignant. It would miss a tumour without large gains or losses of DNA."
+    n_malignant = part_of(int(tumour["n_cells"].sum()), result.adata.n_obs)
+    first = f"{start} that {n_malignant} are malignant, and that they form {counted(len(tumour), 'clone')}."
+    if result.n_samples < 2:
+        return first
+    counts = parts.counts_by_sample(result, obs_labels(result.adata, result.key))
+    shares = counts[list(tumour.index)].sum(axis=1) / counts.sum(axis=1)
+    least, most = (f"{percent(shares[name])} in sample {name}" for name in (shares.idxmin(), shares.idxmax()))
+    return first if shares.min() == shares.max() else f"{first} Their share runs from {least} to {most}."
+
+
+def _finding_in_dna(result: Result, fractions: pd.DataFrame, notable: dict[str, pd.DataFrame]) -> str:
+    tumour, start = fractions[~fractions["normal"]], f"The DNA of {parts.cells_and_samples(result)} shows"
     if tumour.empty:
         return f"{start} no tumour clone: the cells look normal{parts.outlier_clause(result)}."
     first = f"{start} {counted(len(tumour), 'tumour clone')}"
     if n_normal := int(fractions["n_cells"].sum() - tumour["n_cells"].sum()):
-        first += f" and {part_of(n_normal, n_cells, 'normal cell')}"
+        first += f" and {part_of(n_normal, result.adata.n_obs, 'normal cell')}"
     first += f"{parts.outlier_clause(result)}."
     shared = _shared_changes(notable, tumour.index)
     if len(tumour) == 1:
@@ -79,6 +94,13 @@ def _add_summary(
         "Share of tumour": parts.with_interval(fractions).mask(fractions["normal"], "normal cells"),
         "Ploidy": ploidies.dropna().map("{:.1f}".format),
     }
+    if (patient_key := result.fit.params.get("sample_key")) in result.adata.obs:
+        # Patients have tumours of their own, so a share of them all would mean nothing.
+        apart = tl.clone_composition(result.data, patient_key, result.key, mod=result.mod).query("~normal")
+        apart = apart.sort_values("n_cells").drop_duplicates("clone", keep="last")
+        apart = apart.set_index(apart["clone"].astype(str))
+        columns = {"From": apart[patient_key].astype(str)} | columns
+        columns["Share of tumour"] = parts.with_interval(apart).combine_first(columns["Share of tumour"])
     for change, rows in notable.items():
         columns[change] = _gene_lists(rows.sort_values("state", ascending=False, kind="stable"), "clone")
     caption = "A clone is a group of cells with the same gains and losses of DNA. Shares have 95% intervals."
@@ -128,7 +150,7 @@ def _add_branches(section: Section, tree: AnnData) -> None:
     for kind, title in {"gain": "Genes gained", "loss": "Genes lost", "loh": "Genes that lost an allele"}.items():
         columns[title] = _gene_lists(genes[genes["kind"] == kind], "node")
     table = pd.DataFrame(columns, nodes.index).rename(index=lambda name: name.replace("+", " + "))
-    caption = "Each branch is named after the clones that descend from it. The download has every event."
+    caption = "Each branch that has events is named after the clones below it. The download has every event."
     section.add_table("Genes on the branches", caption, table.rename_axis("Branch to"))
 
 
@@ -197,7 +219,7 @@ def describe(result: Result) -> Section:
             notable = _notable(genes[~genes["normal"]], relative)
             section.add_csv("genes.csv", "Each clone's copies of each gene", genes)
             section.steps.add("genes")
-    section.finding = _finding(result, fractions, notable)
+    section.finding = _finding_in_rna(result, fractions) if relative else _finding_in_dna(result, fractions, notable)
     _add_summary(section, fractions, pd.Series() if profiles is None else profiles.obs["ploidy"], notable)
     if profiles is not None:
         _add_heatmaps(section, profiles)

@@ -64,15 +64,18 @@ def counts_by_sample(result: Result, labels: pd.Categorical) -> pd.DataFrame:
 def with_interval(fractions: pd.DataFrame) -> pd.Series:
     """Put rows of `tl.clone_composition` as "30% (25% to 35%)"."""
     texts = fractions[["fraction", "lower", "upper"]].map(percent)
-    return (texts["fraction"] + " (" + texts["lower"] + " to " + texts["upper"] + ")").where(texts["fraction"] != "")
+    return (
+        texts["fraction"] + " (" + texts["lower"] + "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}" + texts["upper"] + ")"
+    ).where(texts["fraction"] != "")
 
 
 def outlier_reasons(result: Result, usual: str) -> pd.Categorical:
-    """Return why each outlier is one. `usual` stands in where the fit gives no reason."""
+    """Return why each cell is left out, if it is. `usual` stands in where the fit gives an outlier no reason."""
     column = f"{result.key}_outlier_reason"
     given = result.adata.obs[column] if column in result.adata.obs else [None] * result.adata.n_obs
     reasons = pd.Series(np.asarray(given, object)).fillna(usual)
-    return pd.Categorical(reasons.where(result.fit.outliers))
+    others = np.where(obs_labels(result.adata, result.key).isna(), "no label", None)
+    return pd.Categorical(reasons.where(result.fit.outliers, others))
 
 
 def add_set_aside(section: Section, title: str, caption: str, reasons: pd.Categorical) -> None:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from anndata import AnnData
 from mudata import MuData
@@ -46,7 +47,7 @@ def clone_writers(
         raise KeyError(f"There is no column {options.time_key!r} in `obs`. Set `time_key` to one of {list(adata.obs)}.")
     sample_key = sample_column(adata.obs, *grouping.present(adata))
 
-    place = {"clone_key": key, "dna_mod": mod}
+    place: dict[str, Any] = {"clone_key": key, "dna_mod": mod}
     tree = cache(partial(tl.clone_tree, data, **place))
     writers: dict[str, Callable[[Path], object]] = {
         "tree": lambda path: path.write_text(tree().uns["newick"] + "\n", encoding="utf-8"),

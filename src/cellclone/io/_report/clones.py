@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -114,7 +115,7 @@ def _add_summary(
 
 def _add_heatmaps(section: Section, profiles: AnnData) -> None:
     result = section.result
-    place = {"clone_key": result.key, "dna_mod": result.mod}
+    place: dict[str, Any] = {"clone_key": result.key, "dna_mod": result.mod}
     colors = "Blue marks a loss, grey two copies, and orange to red a gain."
     if profiles.uns["relative"]:
         colors = "Blue marks where genes are expressed less than expected, as after a loss, and red where more."
@@ -156,7 +157,7 @@ def _add_branches(section: Section, tree: AnnData) -> None:
 
 def _add_tree(section: Section) -> None:
     result = section.result
-    options = {"clone_key": result.key, "dna_mod": result.mod, "genes": result.choices.genes}
+    options: dict[str, Any] = {"clone_key": result.key, "dna_mod": result.mod, "genes": result.choices.genes}
     tree = tl.clone_tree(result.data, **options)
     caption = (
         "The simplest history that leads from a normal genome to the clones. Each row is a branch, with its gains and "
@@ -175,7 +176,7 @@ def _add_tree(section: Section) -> None:
 def add_fractions(section: Section) -> None:
     """Show and offer the clones' fractions in each sample, and along time if the user named a column for it."""
     result, time_key = section.result, section.result.choices.time_key
-    place = {"clone_key": result.key, "mod": result.mod}
+    place: dict[str, Any] = {"clone_key": result.key, "mod": result.mod}
     if samples := parts.drawn_samples(result):
         # Without DNA, the share of cells that are malignant is itself a finding.
         with_normal = result.method == "infer_clones"

@@ -74,7 +74,7 @@ def outlier_reasons(result: Result, usual: str) -> pd.Categorical:
     column = f"{result.key}_outlier_reason"
     given = result.adata.obs[column] if column in result.adata.obs else [None] * result.adata.n_obs
     reasons = pd.Series(np.asarray(given, object)).fillna(usual)
-    others = np.where(obs_labels(result.adata, result.key).isna(), "no label", None)
+    others = pd.Series("no label", reasons.index).where(obs_labels(result.adata, result.key).isna())
     return pd.Categorical(reasons.where(result.fit.outliers, others))
 
 
@@ -97,7 +97,7 @@ def add_cells(section: Section, *further: str | None) -> None:
     """Offer the result's columns of `obs`, and no others of the user's, which may be private."""
     result = section.result
     wanted = [result.sample_key, *(result.key + suffix for suffix in _CELL_COLUMNS), *further]
-    columns = [column for column in dict.fromkeys(wanted) if column in result.adata.obs]
+    columns = [str(column) for column in dict.fromkeys(wanted) if column in result.adata.obs]
     section.add_file("cells.csv", "Every cell with its labels", partial(write_labels, result.adata, columns=columns))
 
 

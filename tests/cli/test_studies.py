@@ -76,9 +76,11 @@ def test_inputs_on_different_builds_are_refused(run, halves, no_fit):
 
 
 def test_a_sheet_without_paths_describes_the_inputs_or_a_column(run, halves, one_clone):
-    Path("inputs.csv").write_text("Sample ID;site\nb;liver\na;lung\nc;unused\n")
+    Path("inputs.csv").write_text("Sample ID;site;day;dose\nb;liver;1.200;0,5\na;lung;30;1\nc;unused;0;1\n")
     assert run("scgal data/a.h5ad data/b.h5ad --samples inputs.csv -o both.h5ad")[0] == 0
-    site = ad.read_h5ad("both.h5ad").obs["site"]
+    obs = ad.read_h5ad("both.h5ad").obs
+    site = obs["site"]
+    assert obs[["day", "dose"]].iloc[[0, -1]].to_numpy().tolist() == [[30, 1], [1200, 0.5]]
     assert (site.tolist(), list(site.cat.categories)) == (["lung"] * 40 + ["liver"] * 50, ["liver", "lung"])
 
     Path("clones.csv").write_text("clone,dose\nB,2\nA,1\n")

@@ -68,7 +68,7 @@ def describe(result: Result) -> Section:
     assigned = part_of(n_assigned, n_cells) if n_assigned else "none"
     section.finding = f"Of {parts.cells_and_samples(result, 'RNA cell')}, {assigned} could be assigned to a clone."
     if others := [_HOW_MANY[reason].format(f"{count:,}") for reason, count in reasons.value_counts().items()]:
-        section.finding += f" Of the others, {listed(others)}."
+        section.finding += f" Of {'the others' if n_assigned else 'them'}, {listed(others)}."
     parts.add_cells(section)
     if n_assigned:
         _add_comparison(section)

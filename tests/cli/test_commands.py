@@ -82,6 +82,7 @@ def test_a_usage_error_is_one_line(run, capsys):
         ("scgal calls.csv -o a.h5ad --tree calls.csv --overwrite", "calls.csv is also an input"),
         ("scgal calls.csv -o a.h5ad --time-key day", "Set `--time-key` to one of"),
         ("scgal calls.csv -o a.h5ad --sample-key site", "Set `--sample-key` to one of"),
+        ("scgal calls.csv -o a.h5ad --min-divergence 5", "`--min-divergence` is a fraction of the genome"),
         ("scgal -o a.h5ad", "There is no input"),
         ("map calls.csv --reference old.h5ad -o old.h5ad --overwrite", "old.h5ad is also an input"),
         ("dacal old.h5ad -o a.h5ad", "old.h5ad is not a complete"),

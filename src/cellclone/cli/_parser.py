@@ -99,6 +99,8 @@ def _add_scgal(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--sample-key", metavar="COLUMN", help="the column of samples (default: sample, or another usual name)")
     add("--n-clones", type=int, metavar="N", help="the number of clones (default: found from the data)")
+    add("--min-cells", type=int, metavar="N", help="the fewest cells of a clone")
+    add("--min-divergence", type=float, metavar="SHARE", help="the least share of the genome that sets a clone apart")
     add("--dna-mod", default="dna", metavar="NAME", help="the modality with the copy numbers (default: dna)")
     _add_copy_number_options(command)
     add = command.add_argument_group("expression").add_argument

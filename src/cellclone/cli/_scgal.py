@@ -90,7 +90,8 @@ def run(options: Namespace) -> None:
     writers, shown = clone_writers(data, options.dna_mod, key, study.grouping, options)
     check_saving(data, options, key)
 
-    tl.scgal(data, layer=layer, **given(options, *FIT_OPTIONS, "dna_mod", "rna_mod", "rna_layer", "n_clones"))
+    limits = given(options, "n_clones", "min_cells", "min_divergence")
+    tl.scgal(data, layer=layer, **limits, **given(options, *FIT_OPTIONS, "dna_mod", "rna_mod", "rna_layer"))
     summary = found(dna.obs[key].nunique(), "clone", dna.n_obs)
     reported = dna  # The RNA may hold an earlier assignment, which this fit has outdated.
     if rna is not None and not options.no_assign:

@@ -22,9 +22,12 @@ _MOST_LISTED_GENES = 8
 _MOST_SHARED_GENES = 4
 # Past this ploidy nearly every bin is a gain, and only a scale relative to it shows the losses.
 _POLYPLOID = 2.7
-_OUTLIERS = (
-    "The copy numbers of these cells are unreliable. They shaped no clone, and count in no profile, tree or fraction."
-)
+_REASONS = {
+    "empty": "Empty cells have no copies, or no calls, in most of the genome.",
+    "noisy": "Noisy cells have many short gains and losses, as from a poor library or a cell that is copying its DNA.",
+    "distant": "Distant cells are unlike every clone, and have no relatives.",
+    "ploidy": "Under ploidy are cells of a clone whose copy numbers were all multiplied, as by doubling or halving.",
+}
 
 
 def _notable(genes: pd.DataFrame, relative: bool) -> dict[str, pd.DataFrame]:
@@ -229,5 +232,8 @@ def describe(result: Result) -> Section:
             with section.optional("the tree"):
                 _add_tree(section)
         add_fractions(section)
-    parts.add_set_aside(section, "Outliers", _OUTLIERS, parts.outlier_reasons(result, "fits no clone"))
+    reasons = parts.outlier_reasons(result, "fits no clone")
+    meanings = [_REASONS[reason] for reason in reasons.categories if reason in _REASONS]
+    caption = " ".join(["These cells count in no profile, tree or fraction.", *meanings])
+    parts.add_set_aside(section, "Outliers", caption, reasons)
     return section

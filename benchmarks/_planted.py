@@ -1,6 +1,7 @@
 """Plant the clones of a real DNA data set in real RNA counts, so that each RNA cell's clone is known."""
 
 import numpy as np
+from anndata import AnnData
 from scipy import sparse
 
 import cellclone as cc
@@ -35,3 +36,20 @@ def plant(dna, rna, share, seed, *, own_copies=False, marker_share=0.0):
     rna.X = sparse.csr_matrix((thinned, (counts.row, counts.col)), shape=counts.shape)
     rna.obs["planted"], rna.var["follows"] = profiles.obs_names[clones], follows
     return cc.pp.combine(dna=dna, rna=rna)
+
+
+def blend(rna, n_cells, seed, within=None):
+    """Make any number of cells of the usual depth, each from half of the counts of two real cells of one group."""
+    rng = np.random.default_rng(seed)
+    groups = np.zeros(rna.n_obs, int) if within is None else rna.obs.groupby(within, observed=True).ngroup().to_numpy()
+    first = rng.integers(rna.n_obs, size=n_cells)
+    second = np.empty_like(first)
+    for group in np.unique(groups):
+        wanted = groups[first] == group
+        second[wanted] = rng.choice(np.flatnonzero(groups == group), wanted.sum())
+    real = sparse.csr_matrix(rna.X, dtype=np.int32)
+    counts = real[first] + real[second]
+    counts.data = rng.binomial(counts.data, 0.5).astype(np.float32)
+    counts.eliminate_zeros()
+    obs = rna.obs.iloc[first].set_axis([f"blend_{number}" for number in range(n_cells)])
+    return AnnData(counts, obs, rna.var.copy(), uns=dict(rna.uns))

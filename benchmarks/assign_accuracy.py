@@ -1,9 +1,8 @@
-"""Measure the accuracy of clone assignment, trees and differential expression.
+"""Measure the accuracy of clone assignment, fractions and differential expression.
 
-CELLCLONE_DATA=... python benchmarks/assign_accuracy.py [planted|harder|null|flat|paired|peers|trees|errors ...]
+CELLCLONE_DATA=... python benchmarks/assign_accuracy.py [PART ...]
 """
 
-import io
 import os
 import sys
 import warnings
@@ -15,8 +14,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from _harness import load
-from _planted import plant
-from Bio import Phylo
+from _planted import blend, plant
 from sklearn.metrics import adjusted_rand_score
 
 import cellclone as cc
@@ -107,33 +105,19 @@ def flat():
         print(f"{name} with a flat clone: it is the likeliest for {drawn:.1%} of tumour cells; accuracy {accuracy:.3f}")
 
 
-def main_branches(tree):
-    """Name each clone after the branch that leads to it from the tumour's common ancestor."""
-    nodes = tree.obs
-    trunk = nodes.index[nodes["kind"] == "ancestor"][0]
-    branches = {clone: branch for branch in nodes.index[nodes["parent"] == trunk] for clone in branch.split("+")}
-    return {clone: branches.get(clone, clone) for clone in nodes.index[nodes["kind"] == "clone"]}
-
-
 def paired():
+    """Score the RNA cells of CRC04 against the clone of their own DNA, with the pairing hidden."""
     dna, rna = load("cn/crc04_dna"), load("cn/crc04_rna")
+    own = dna.obs_names.get_indexer(rna.obs_names)
+    rna.obs_names = [f"rna_{number}" for number in range(rna.n_obs)]
     mdata = cc.pp.combine(dna=dna, rna=rna)
     cc.tl.scgal(mdata)
-    shared = dna.obs_names.intersection(rna.obs_names)
-    mdata["dna"].obs["branch"] = mdata["dna"].obs["scgal"].map(main_branches(cc.tl.clone_tree(mdata)))
-    for key in ("scgal", "branch", "site"):
-        cc.tl.assign_clones(mdata, key, key_added=f"by_{key}")
-        truth = mdata["dna"].obs[key].to_numpy()[dna.obs_names.get_indexer(shared)]
-        rows = rna.obs_names.get_indexer(shared)
-        likeliest = mdata["rna"].obsm[f"by_{key}_proba"].idxmax(axis=1).to_numpy()[rows]
-        hits = pd.DataFrame(
-            {"likeliest": likeliest == truth, "label": mdata["rna"].obs[f"by_{key}"].to_numpy()[rows] == truth}
-        )
-        balanced = hits.groupby(truth).mean().mean().round(3).to_dict()
-        print(f"crc04 by {key}: {len(shared)} paired cells in {len(set(truth))} clones; balanced accuracy {balanced}")
-        print(
-            pd.crosstab(truth, mdata["rna"].obs[f"by_{key}_clade"].to_numpy()[rows], rownames=["DNA"], colnames=["RNA"])
-        )
+    cc.tl.assign_clones(mdata)
+    cells = mdata["rna"].obs[own >= 0].assign(truth=mdata["dna"].obs["scgal"].to_numpy(str)[own[own >= 0]])
+    assigned = cells.dropna(subset="scgal")
+    right = (assigned["scgal"].astype(str) == assigned["truth"]).sum()
+    print(f"crc04: {len(assigned)} of {len(cells)} paired cells are assigned, and {right} of them to their own clone")
+    print(pd.crosstab(cells["truth"], cells["scgal_clade"]))
 
 
 def peers():
@@ -147,20 +131,43 @@ def peers():
         cells, proba = mdata["rna"].obs, mdata["rna"].obsm["scgal_proba"]
         agreement = adjusted_rand_score(cells[column], proba.idxmax(axis=1))
         print(f"{rna}: {proba.shape[1]} clones, {cells['scgal'].notna().mean():.1%} assigned, ARI {agreement:.3f}")
+        print(f"{cells['scgal_novel'].mean():.1%} are novel")
         print(pd.crosstab(cells["scgal_clade"], cells[column]))
 
 
-def splits(newick):
-    tree = Phylo.read(io.StringIO(newick), "newick")
-    return {frozenset(leaf.name for leaf in clade.get_terminals()) for clade in tree.get_nonterminals()}
+def missing():
+    """Hide each of the three largest clones from the DNA in turn, among 2,000 blended RNA cells."""
+    cells, rows = blend(one_clone_rna(), 2000, 1), []
+    for name in [*DNA_SETS, "sa501_dlp_dna"]:
+        dna = load(f"cn/{name}")
+        rna = plant(dna, cells, 0.7, 1)["rna"]
+        for hidden in rna.obs["planted"].value_counts().index[:3]:
+            mdata = cc.pp.combine(dna=dna[dna.obs["clone"] != hidden], rna=rna)
+            cc.tl.assign_clones(mdata, "clone")
+            found = mdata["rna"].obs
+            shares = pd.DataFrame({"given a clone": found["clone"].notna(), "novel": found["clone_novel"]})
+            by_kind = shares.groupby(np.where(found["planted"] == hidden, "hidden", "others")).mean()
+            rows.append(by_kind.stack().rename(name))
+    print(pd.DataFrame(rows).groupby(level=0, sort=False).mean().round(3))
 
 
-def trees():
-    right = []
-    for seed in range(50):
-        dna = cc.datasets.simulate_clones(n_clones=8, n_rna_cells=0, rng=seed)["dna"]
-        right.append(splits(cc.tl.clone_tree(dna, "clone").uns["newick"]) == splits(dna.uns["true_tree"]))
-    print(f"True topology of 8 clones: {sum(right[:10])} of the first 10 seeds, {sum(right)} of {len(right)}")
+def fractions():
+    """Count the 95% intervals that miss the true fraction, where two runs hold 20% and 80% of a clone."""
+    for n_events in (1, 2):
+        misses, widths = [], []
+        for seed in range(20, 35):
+            sizes = {"n_cells": 90, "n_clones": 2, "n_rna_cells": 600, "n_genes": 1200, "bin_size": 2_000_000}
+            mdata = cc.datasets.simulate_clones(**sizes, n_branch_events=n_events, dosage_share=0.5, rng=seed)
+            cells = mdata["rna"].obs
+            in_a = cells["clone"] == "A"
+            cells["run"] = np.random.default_rng(seed).random(len(cells)) < np.where(in_a, 0.8, 0.2)
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                cc.tl.assign_clones(mdata, "clone", key_added="found", batch_key="run")
+            table = cc.tl.clone_composition(mdata, "run", "found", mod="rna").query("clone == 'A'").set_index("run")
+            truth = in_a.groupby(cells["run"]).mean()
+            misses += list((truth < table["lower"]) | (truth > table["upper"]))
+            widths += list(table["upper"] - table["lower"])
+        print(f"{n_events} events a branch: {sum(misses)} of {len(misses)} miss; median width {np.median(widths):.2f}")
 
 
 def errors():
@@ -186,6 +193,6 @@ def errors():
 
 if __name__ == "__main__":
     cc.settings.progress = False
-    cases = {case.__name__: case for case in (planted, harder, null, flat, paired, peers, trees, errors)}
+    cases = {case.__name__: case for case in (planted, harder, null, flat, paired, peers, missing, fractions, errors)}
     for name in sys.argv[1:] or cases:
         cases[name]()

@@ -9,6 +9,7 @@ import pytest
 import requests
 
 import cellclone as cc
+from cellclone._genome.builds import fitting_builds
 from cellclone.datasets._cache import fetch
 
 
@@ -100,3 +101,24 @@ def test_a_download_is_checked_and_kept(data_dir, monkeypatch):
 def test_unknown_library():
     with pytest.raises(ValueError, match="`dna` must be one of"):
         cc.datasets.sa501(dna="x4")
+
+
+@pytest.mark.usefixtures("cache")
+def test_gene_positions_equal_an_independent_conversion(real):
+    rna = real("cn/atc2_rna")
+    expected = rna.var.pop("start")
+    cc.pp.annotate_genes(rna, cc.datasets.genes("GRCh38"))
+    assert rna.uns["genome"] == "hg38"
+    assert (rna.var["start"] == expected).sum() > 0.99 * expected.count()
+
+
+@pytest.mark.usefixtures("cache")
+def test_the_mouse_s_positions_are_said_to_be_on_mm39():
+    with pytest.warns(UserWarning, match="on mm39"):
+        genes = cc.datasets.genes("mm10")
+    assert fitting_builds(genes) == ["mm39"]
+
+
+def test_an_unknown_genome_is_refused_before_any_download():
+    with pytest.raises(ValueError, match=r"hg19.*GTF"):
+        cc.datasets.genes("danRer11")

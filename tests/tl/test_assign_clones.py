@@ -228,3 +228,60 @@ def test_sa501_agrees_with_the_model_labelled_clonealign_column(real):
     cc.tl.assign_clones(mdata, "clone_reconstructed", key_added="found")
     cells = mdata["rna"].obs
     assert (cells["found"].astype(str) == cells["clone_clonealign"].astype(str)).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_of_a_clone_that_the_dna_lacks_are_novel(seed):
+    mdata = simulate(n_clones=4, n_rna_cells=500, n_genes=2000, rng=seed)
+    mdata = cc.pp.combine(dna=mdata["dna"][mdata["dna"].obs["clone"] != "B"], rna=mdata["rna"])
+    cc.tl.assign_clones(mdata)
+    cells = mdata["rna"].obs
+    assert (cells["scgal_novel"] == (cells["clone"] == "B")).mean() > 0.95
+    novel = cells[cells["scgal_novel"]]
+    assert novel["scgal"].isna().all()
+    assert novel["scgal_clade"].astype(str).str.contains("+", regex=False).all()
+    assert (cells["scgal"].astype(str) == cells["clone"].astype(str))[cells["clone"] != "B"].mean() > 0.85
+    fractions = cc.tl.clone_composition(mdata, mod="rna").set_index("clone")["fraction"]
+    assert fractions["A"] == pytest.approx((cells.query("clone != 'B'")["clone"] == "A").mean(), abs=0.03)
+
+
+def test_no_cell_is_novel_if_the_dna_has_every_clone(assigned):
+    assert not assigned["rna"].obs["scgal_novel"].any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fractions_in_batches_do_not_inherit_the_batches_priors(seed):
+    mdata = simulate(n_clones=2, n_rna_cells=600, n_branch_events=2, dosage_share=0.5, marker_share=0, rng=seed)
+    cells = mdata["rna"].obs
+    cells["run"] = np.random.default_rng(seed).random(600) < np.where(cells["clone"] == "A", 0.8, 0.2)
+    cc.tl.assign_clones(mdata, batch_key="run")
+    table = cc.tl.clone_composition(mdata, "run", mod="rna").query("clone == 'A'")
+    truth = (cells["clone"] == "A").groupby(cells["run"]).mean().to_numpy()
+    assert ((table["lower"] < truth) & (truth < table["upper"])).all()
+    assert (mdata["rna"].obsm["scgal_likelihood"].max(axis=1) == 1).all()
+
+
+def test_an_assignment_of_the_first_format_still_gives_fractions_genes_and_plots(assigned):
+    """That format had the same fields, less those removed here."""
+    mdata = assigned.copy()
+    rna, expected = mdata["rna"], cc.tl.clone_composition(assigned, mod="rna")["fraction"]
+    kept = ("method", "params", "proportions", "has_normal_clone", "evidence", "dosage_share", "agreement")
+    rna.uns = {"genome": "hg19", "scgal": {name: rna.uns["scgal"][name] for name in kept} | {"format_version": 1}}
+    del rna.obs["scgal_novel"], rna.obsm["scgal_likelihood"]
+    np.testing.assert_allclose(cc.tl.clone_composition(mdata, mod="rna")["fraction"], expected, atol=0.02)
+    assert (cc.tl.clone_expression(mdata)["kind"] == "dosage").sum() > 30
+    assert list(cc.pl.dosage(mdata, show=False)) == ["A", "B", "C"]
+    cc.tl.assign_clones(mdata)
+    assert "scgal_likelihood" in rna.obsm
+
+
+def test_one_deleted_window_does_not_flatten_the_plot(assigned):
+    mdata = assigned.copy()
+    rna = mdata["rna"]
+    before = cc.pl.dosage(mdata, show=False)["A"].get_ylim()[1]
+    deleted = np.outer(rna.obs["scgal"] == "A", np.arange(rna.n_vars) < 40)
+    rna.X = np.where(deleted, 0, rna.X.toarray())
+    panel = cc.pl.dosage(mdata, show=False)["A"]
+    assert panel.get_ylim()[1] < min(1.5 * before, 3)
+    heights = np.concatenate([dots.get_offsets()[:, 1] for dots in panel.collections])
+    assert panel.get_ylim()[0] < heights.min() < 0.9 * panel.get_ylim()[0]

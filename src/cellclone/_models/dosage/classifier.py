@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from .arrays import Floats
-from .mixture import Mixture
+from .mixture import USUAL_RESPONSE, Mixture
 from .priors import Prior
 from .programmes import markers
 from .ratios import Deviations
@@ -33,8 +33,8 @@ class Classifier:
 
     Attributes
     ----------
-    ratios
-        The classes' expected ratios to the mean of the fitted cells, by windows.
+    changes
+        The classes' expected ratios to the mean of the fitted cells, less 1, by windows.
     precisions
         What each window tells about its ratio, after calibration; 0 for a window that is held out.
     nuisance
@@ -42,7 +42,7 @@ class Classifier:
     """
 
     scorer: Scorer
-    ratios: Floats
+    changes: Floats
     precisions: Floats
     nuisance: Floats
     marker_transform: Floats
@@ -55,8 +55,8 @@ class Classifier:
         centre = mixture.sizes @ mixture.means / mixture.sizes.sum()
         nuisance = data.transform @ mixture.loadings
         nuisance[0] += centre
-        ratios = np.maximum(1 + (mixture.means - centre) / scorer.scales, _LEAST_RATIO)
-        return cls(scorer, ratios, scorer.scales**2 / data.inflation, nuisance, data.marker_transform, mixture.prior)
+        changes = (mixture.means - centre) / scorer.scales
+        return cls(scorer, changes, scorer.scales**2 / data.inflation, nuisance, data.marker_transform, mixture.prior)
 
     def without(self, held_out: NDArray[np.bool_]) -> "Classifier":
         """Return the classifier that reads no window with any of the `held_out` columns of the counts."""
@@ -73,11 +73,13 @@ class Classifier:
         scores = self.scorer.score(sample, deviations)
         weights = scores.weights[:, None]
         seen = (scores.values - scores.covariates @ self.nuisance) / self.scorer.scales
-        logs = np.log(self.ratios)
-        fits = seen @ (logs * self.precisions).T - weights * ((self.ratios - 1 - logs) @ self.precisions)
+        # A window's change comes from the part of its genes that follow dosage, whose own ratios are these.
+        ratios = np.maximum(1 + self.changes / USUAL_RESPONSE, _LEAST_RATIO)
+        slopes, offsets = USUAL_RESPONSE * np.log(ratios), USUAL_RESPONSE**2 * (ratios - 1 - np.log(ratios))
+        fits = seen @ (slopes * self.precisions).T - weights * (offsets @ self.precisions)
         log_priors = self.prior.log_probabilities(markers(scores, self.marker_transform))
         posterior = softmax(weights * fits + log_priors, axis=1)
-        effects = (self.ratios - 1) * self.precisions
-        leanings = seen @ effects.T - weights * (posterior @ ((self.ratios - 1) @ effects.T))
+        effects = self.changes * self.precisions
+        leanings = seen @ effects.T - weights * (posterior @ (self.changes @ effects.T))
         programmes = scores.covariates[:, scores.covariates.shape[1] - self.scorer.axes.shape[1] :]
         return Verdict(weights * fits, log_priors, posterior, leanings, programmes / np.maximum(weights, 1e-12))

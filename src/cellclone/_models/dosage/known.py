@@ -16,8 +16,8 @@ LEAST_COPIES = 0.1
 _LARGEST_RATIO = 4.0
 _LEAST_EVIDENCE = 15.0
 _LEAST_EVIDENCE_PER_CELL = 0.02
-_RESPONSE_ROUNDS = 2
-_STEPS = 12
+_RESPONSE_ROUNDS = 3
+_STEPS = 10
 
 
 def window_doses(scorer: Scorer, relative: Floats, sizes: Floats) -> Floats:

@@ -10,8 +10,8 @@ from .ratios import Deviations
 from .scores import CELL_FOLDS
 
 LEVELS = np.array([0, 0.25, 0.5, 0.75, 1, 1.25], np.float32)
-_PRIOR_STEPS = 50
-_PRIOR_GENES = 2.0
+_PRIOR_STEPS = 150
+_PRIOR_GENES = 0.5
 _LEAST_RESPONSE = 0.02
 
 

@@ -1,15 +1,17 @@
 """Score `cc.tl.scgal` with its defaults: `python benchmarks/scgal_accuracy.py [TABLE ...]`."""
 
+from dataclasses import fields
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from _harness import load, print_tables
+from _planted import plant
 from anndata import AnnData
 
 import cellclone as cc
 
-LABELLED = ["sa501x3f", "ov2295", "sa501_dlp", "sa1035_dlp", "sa919_met"]
+LABELLED = ["sa501x3f", "ov2295", "sa501_dlp", "sa1035_dlp", "sa919_met", "s0e_seacon", "navin_t10"]
 
 
 def labelled(name: str) -> AnnData:
@@ -18,6 +20,8 @@ def labelled(name: str) -> AnnData:
     if name == "sa501x3f":
         dna = dna[:, ~dna.var["chromosome"].isin(["X", "Y"])].copy()
         dna.obs["clone"] = dna.obs["clone_reconstructed"]
+    if name == "navin_t10":
+        dna.obs["clone"] = dna.obs["group"]
     return dna
 
 
@@ -39,6 +43,12 @@ def silhouette(obs: pd.DataFrame) -> float:
 
 def simulate(**options) -> AnnData:
     return cc.datasets.simulate_clones(n_rna_cells=0, **options)["dna"]
+
+
+def two_arms(seed: int) -> np.ndarray:
+    """Return a gain or loss of each of two random arms."""
+    donor = simulate(n_cells=2, n_clones=2, n_trunk_events=0, n_branch_events=1, arm_share=1, rng=seed)
+    return donor.varm["true_states"]["A"].to_numpy(int) - donor.varm["true_states"]["B"].to_numpy(int)
 
 
 def shuffled(rna: AnnData, rng: np.random.Generator) -> AnnData:
@@ -70,6 +80,77 @@ def real() -> list[dict]:
     return [*rows, {"set": "mean", **pd.DataFrame(rows)[["ARI", "between seeds"]].mean()}]
 
 
+def halves() -> list[dict]:
+    """Fit two disjoint halves of each tumour, and compare the labels that the two models give to all of its cells."""
+    rows = []
+    for name in LABELLED:
+        dna = labelled(name)
+        order = np.random.default_rng(0).permutation(dna.n_obs)
+        references = [cc.tl.scgal(dna[np.sort(order[half::2])], copy=True) for half in range(2)]
+        labels = [cc.tl.map_query(dna, fitted, key="scgal", copy=True).obs["scgal"] for fitted in references]
+        rows.append({"set": name, "ARI between halves": cc.metrics.ari(*labels)})
+    return [*rows, {"set": "mean", "ARI between halves": np.mean([row["ARI between halves"] for row in rows])}]
+
+
+def sensitivity() -> list[dict]:
+    """Take each threshold at two thirds and at three halves of its default, and give the mean ARI of the real sets."""
+    from cellclone._data.copy_numbers import read_copy_numbers
+    from cellclone._data.scgal_input import dna_input
+    from cellclone._models.scgal.discovery import find_clones
+    from cellclone._models.scgal.model import read_dna
+    from cellclone._models.scgal.thresholds import Thresholds
+
+    sets = [
+        (dna.obs["clone"], *read_dna(dna_input(dna, read_copy_numbers(dna), None))) for dna in map(labelled, LABELLED)
+    ]
+
+    def scores(thresholds: Thresholds) -> np.ndarray:
+        fits = ((truth, genomes, find_clones(genomes, sites, thresholds)[0]) for truth, genomes, sites in sets)
+        return np.array([cc.metrics.ari(truth, m.clone_of[m.place(cells.values).subclone]) for truth, cells, m in fits])
+
+    usual, rows = scores(Thresholds()), []
+    for field in (field for field in fields(Thresholds) if field.name != "rna_support"):
+        values = [type(field.default)(field.default * factor) for factor in (2 / 3, 3 / 2)]
+        lower, higher = (scores(Thresholds(**{field.name: value})) for value in values)
+        row = {"threshold": field.name, "default": field.default, "lower": lower.mean(), "higher": higher.mean()}
+        rows.append(row | {"largest loss of a set": (usual - np.minimum(lower, higher)).max()})
+    return rows
+
+
+def doubled() -> list[dict]:
+    """Double 20 of 1,000 cells, and give 10 of them the loss of one copy of two arms."""
+    rows = []
+    for seed in range(10):
+        dna = simulate(n_cells=1000, n_clones=1 + 2 * (seed % 2), rng=300 + seed)
+        cells = np.flatnonzero(dna.obs["clone"] == "A")[:20]
+        dna.X[cells] = np.minimum(2 * dna.X[cells], 11)
+        dna.X[cells[:10]] = np.maximum(dna.X[cells[:10]] - np.abs(two_arms(seed)), 0)
+        obs = fit(dna, max_epochs=1)
+        found = (obs["scgal"] == obs["scgal"].iloc[cells[:10]].mode()[0]) & ~obs["scgal_outlier"]
+        row = {"seed": seed, "of 10": found.iloc[cells[:10]].sum(), "in a clone of": found.sum()}
+        rows.append(row | {"miscalls flagged": obs["scgal_outlier"].iloc[cells[10:]].sum()})
+    return rows
+
+
+def few_cells() -> list[dict]:
+    """Fit 30 DNA cells with RNA cells that have the tumour's clones planted in them, with those shuffled, and alone."""
+    rows, real_rna = [], load("cn/sa501x2b_rna")
+    real_rna = real_rna[real_rna.obs["clone_clonealign"] == "A"].copy()
+    for name in LABELLED[1:6]:
+        dna = labelled(name)
+        dna = dna[dna.obs["clone"].notna()].copy()
+        planted = plant(dna, real_rna, 0.7, 0)["rna"]
+        given = {"matching": planted, "shuffled": shuffled(planted, np.random.default_rng(0)), "none": None}
+        samples = [
+            dna[np.sort(np.random.default_rng(seed).choice(dna.n_obs, 30, replace=False))] for seed in range(10, 16)
+        ]
+        means = {
+            kind: np.mean([score(fit(few.copy(), rna, max_epochs=1)) for few in samples]) for kind, rna in given.items()
+        }
+        rows.append({"set": name, **means})
+    return [*rows, {"set": "mean", **pd.DataFrame(rows).drop(columns="set").mean()}]
+
+
 def one_clone() -> list[dict]:
     return [
         {
@@ -87,8 +168,7 @@ def rare() -> list[dict]:
     rows = []
     for seed in range(10):
         dna = simulate(n_cells=1000, n_clones=1 + 2 * (seed % 2), rng=100 + seed)
-        donor = simulate(n_cells=2, n_clones=2, n_trunk_events=0, n_branch_events=1, arm_share=1, rng=seed)
-        change = donor.varm["true_states"]["A"].to_numpy(int) - donor.varm["true_states"]["B"].to_numpy(int)
+        change = two_arms(seed)
         cells = np.flatnonzero(dna.obs["clone"] == "A")[:10]
         dna.X[cells] = np.maximum(dna.X[cells] + change, 0)
         labels = fit(dna, rng=seed)["scgal"]
@@ -126,7 +206,7 @@ def rna() -> list[dict]:
 
 def calibration(cells: str, fits: list[pd.DataFrame]) -> list[dict]:
     """Count a cell as right if it has the known label that is commonest in its clone."""
-    labelled_fits = [obs.dropna(subset="clone").astype({"clone": str}) for obs in fits]
+    labelled_fits = [obs[~obs["scgal_outlier"]].dropna(subset="clone").astype({"clone": str}) for obs in fits]
     pooled = pd.concat(
         obs.assign(right=obs["clone"] == obs.groupby("scgal", observed=True)["clone"].transform(lambda x: x.mode()[0]))
         for obs in labelled_fits
@@ -200,4 +280,5 @@ def mapping() -> list[dict]:
 
 
 if __name__ == "__main__":
-    print_tables([sa501, real, one_clone, rare, shapes, rna, confidence, outliers, mapping], __doc__)
+    tables = [sa501, real, halves, one_clone, rare, doubled, shapes, outliers, confidence, mapping]
+    print_tables([*tables, few_cells, rna, sensitivity], __doc__)

@@ -43,7 +43,9 @@ def peers() -> list[dict]:
     rows = []
     for method in ("scgal", "UMAP of states", "UMAP of components"):
         # Above 4,096 cells UMAP compiles other code, so the warm-up is as large as the timed run.
-        seconds = {name: measure(prepare_method, method, name, warm_up=(method, name)).seconds for name in LABELLED[2:]}
+        seconds = {
+            name: measure(prepare_method, method, name, warm_up=(method, name)).seconds for name in LABELLED[2:5]
+        }
         rows.append({"method": method, **seconds, "total seconds": sum(seconds.values())})
     return rows
 

@@ -44,6 +44,9 @@ def fit_slots(
     sound = string_labels(np.where(calls.reason == SOUND, clone_of[calls.subclone], -1), clone_of.max() + 1)
     reports = {"hierarchy": fitted.linkage, "bic": fitted.bic, "history": fitted.history}
     reports |= {"genome": dna.uns.get("genome"), "events": clone_events(dna, copies, sound)}
+    if (support := fitted.rna_support) is not None:
+        names = {column: string_labels(support[column].to_numpy(), len(support)) for column in ("clone", "relative")}
+        reports["rna_support"] = support.assign(**names)
     return {
         "obsm": {f"X_{key}": fitted.latent},
         "obs": _obs_columns(key, calls, string_labels(clone_of), pd.RangeIndex(len(clone_of)).astype(str)),
@@ -122,4 +125,5 @@ def recut_slots(fit: Fit, n_clusters: int) -> Slots:
         confidence = confidence_in(model, tracks, clones, resolve_device("cpu")) * ~fit.outliers
         events = clone_events(adata, copies, string_labels(np.where(fit.outliers, -1, clones), n_clusters))
     entry = fit.updated(model, events=events, params={**fit.params, "n_clones": n_clusters})
+    entry.pop("rna_support", None)  # It describes the former clones.
     return {"obs": {key: string_labels(clones, n_clusters), f"{key}_confidence": confidence}, "uns": {key: entry}}

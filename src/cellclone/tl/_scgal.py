@@ -52,8 +52,9 @@ def scgal(
     """Find the clones of a tumour in the copy numbers of its cells.
 
     A mixture of clones is fitted to the copy numbers, with an error rate and a ploidy factor for each cell. A group of
-    cells is a clone if it is coherent and has events of its own. An autoencoder embeds the cells, together with a GAN
-    that imitates the tumour's expression when there is RNA. The default's clones do not depend on `rng`.
+    cells is a clone if it is coherent and has events of its own. A group with too few cells to tell is a clone too if
+    many RNA cells follow its gene dosage. An autoencoder embeds the cells, together with a GAN that imitates the
+    tumour's expression when there is RNA. The default's clones do not depend on `rng`.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ def scgal(
     n_clones
         The number of clones at which to cut the hierarchy. By default the evidence decides.
     min_cells
-        The fewest cells of a clone or subclone, from 2. Normal cells need no more than one.
+        The fewest cells of a clone or subclone, from 2. The RNA can stand in for one, and a normal cell needs no other.
     min_divergence
         The least fraction of the genome over which a clone differs from its nearest relative. Small groups and noisy
         calls need more, and subclones half.
@@ -115,7 +116,8 @@ def scgal(
         Whether it is a normal diploid cell.
     `uns["scgal"]`
         "events" (what separates each clone from its nearest relative), "hierarchy" (a SciPy linkage matrix over the
-        subclones), "bic", "history", "params", and the model that :func:`cellclone.tl.map_query` uses.
+        subclones), "rna_support" (how clearly the RNA tells each clone from its nearest relative), "bic", "history",
+        "params", and the model that :func:`cellclone.tl.map_query` uses.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """Fit the mixture of clones: search for groups, remove those that are artefacts, and gather the rest into clones."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,10 @@ from .clones import CloneMixture
 from .evidence import Judge
 from .features import Features, Sites
 from .genomes import DISTANT, MOST_CELLS, PLOIDY, SOUND, Genomes, evenly_spaced
-from .hierarchy import Hierarchy, hierarchy_of
+from .groups import Groups
+from .hierarchy import Differ, Hierarchy, hierarchy_of
 from .ploidy import squared_distances
+from .rna_support import RnaWitness, split_by_rna
 from .thresholds import Thresholds
 
 
@@ -40,8 +43,22 @@ def _lone_normals(genomes: Genomes, reasons: NDArray[np.intp], mixture: CloneMix
     return rows[altered < thresholds.outlier_margin / 2 / 2]
 
 
+def _clone_rule(mixture: CloneMixture, judge: Judge, witness: RnaWitness | None) -> Differ:
+    """Two groups are clones if their DNA says so, or if the RNA confirms how their largest subclones differ."""
+    placed = cache(lambda: witness.among(mixture.profiles)) if witness is not None else None
+
+    def are_clones(pair: Groups, first: int, second: int) -> bool:
+        if judge.are_clones(pair):
+            return True
+        if placed is None or pair.sizes.min() < judge.thresholds.min_confirmed_cells or not judge.diverge(pair):
+            return False
+        return placed().support(first, second) > judge.thresholds.rna_support
+
+    return are_clones
+
+
 def find_clones(
-    genomes: Genomes, sites: Sites, thresholds: Thresholds, fewest_subclones: int = 1
+    genomes: Genomes, sites: Sites, thresholds: Thresholds, fewest_subclones: int = 1, witness: RnaWitness | None = None
 ) -> tuple[CloneMixture, Hierarchy]:
     """Return the clones of cells, and the hierarchy of their subclones."""
     usable = genomes.usable(thresholds)
@@ -57,10 +74,12 @@ def find_clones(
 
     sound, lone = np.flatnonzero(reasons == SOUND), _lone_normals(sample, reasons, mixture)
     labels = search.merge_subclones(signs[sound], placement.subclone[sound], judge)
+    if witness is not None:
+        labels = split_by_rna(sample.values[sound], labels, judge, witness)
     labels = search.divide(signs[sound], labels, judge, fewest_subclones - bool(len(lone)))
     labels = np.append(labels, np.full(len(lone), labels.max() + 1))
     mixture = CloneMixture.of(sample[np.append(sound, lone)], labels, features, thresholds)
 
     judge = judge.among(mixture.groups.sizes[~mixture.normal])
-    hierarchy = hierarchy_of(mixture.groups, features.weight, judge.are_clones, mixture.normal)
+    hierarchy = hierarchy_of(mixture.groups, features.weight, _clone_rule(mixture, judge, witness), mixture.normal)
     return replace(mixture, clone_of=cut(hierarchy.linkage, hierarchy.n_distinct)), hierarchy

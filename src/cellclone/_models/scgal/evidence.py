@@ -89,6 +89,10 @@ class Judge:
         surplus = np.maximum(best - chance, 0).sum() - pair.label_cost()
         return Evidence(float(divergence), float(errors.mean()), float(surplus))
 
+    def diverge(self, pair: Groups) -> bool:
+        """Tell whether two groups differ over enough of the genome to be clones, were they sure to differ."""
+        return self.evidence(pair).divergence >= self.thresholds.min_divergence
+
     def are_subclones(self, pair: Groups) -> bool:
         """Tell whether two groups differ by more than errors, and enough to be kept apart at the fine level."""
         thresholds, n_cells = self.thresholds, float(pair.sizes.min())

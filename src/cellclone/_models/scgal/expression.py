@@ -12,7 +12,7 @@ from ..._arrays.normalise import log_normalise
 from ..._settings import logger
 from ..cells import Cells
 from .encoder_input import EncoderInput
-from .features import Features
+from .features import Features, Sites
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,13 @@ class RnaInput:
 
     counts: Cells[sparse.csr_array]
     gene_bins: NDArray[np.intp]
+
+    def placed_genes(self, sites: Sites) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Return the genes that lie in a segment, in genome order, and their segments."""
+        windows = np.append(sites.windows.of_bin, -1)[self.gene_bins]
+        genes = np.flatnonzero(windows >= 0)
+        genes = genes[np.argsort(windows[genes], kind="stable")]
+        return genes, sites.segment_of_bin[self.gene_bins[genes]]
 
 
 def _standardised(values: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -41,9 +48,8 @@ def summarise_expression(
     logged = log_normalise(counts, max(float(np.median(counts.sum(axis=1))), 1))
     variance = logged.power(2).mean(axis=0, dtype=np.float64) - logged.mean(axis=0, dtype=np.float64) ** 2
     varied = np.flatnonzero(variance > 1e-5)
-    segment = np.append(features.sites.segment_of_bin, -1)[rna.gene_bins]
-    placed = varied[segment[varied] >= 0]
-    placed = placed[np.argsort(segment[placed], kind="stable")]
+    placed, segments = rna.placed_genes(features.sites)
+    placed, segments = placed[np.isin(placed, varied)], segments[np.isin(placed, varied)]
     n_regions = math.isqrt(len(placed))
     if n_regions < 2:
         logger.info("The genes cannot be placed on the bins, so the RNA is not tied to gene dosage.")
@@ -55,7 +61,7 @@ def summarise_expression(
 
     # The slope of log(1 + x) in log x, which is how far a gene's value moves when its dosage does.
     slope = -(-logged).expm1().mean(axis=0)
-    by_segment = ((indicator(segment[placed], len(features.sites.starts)) * slope) @ regions.T).toarray()
+    by_segment = ((indicator(segments, len(features.sites.starts)) * slope) @ regions.T).toarray()
     totals = features.site[inputs.columns] < len(by_segment)
     chosen = inputs.columns[totals]
     # A feature that turns from no to yes moves the input by twice its scale, and adds one copy.

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from .groups import Groups
 
-Differ = Callable[[Groups], bool]
+# Judges two groups, given their counts and the largest leaf of each.
+Differ = Callable[[Groups, int, int], bool]
 
 
 class Merge(NamedTuple):
@@ -29,11 +30,13 @@ def merges(groups: Groups, weight: NDArray[np.float32], differ: Differ, normal: 
     A `normal` group is not absorbed by another kind, and joins the hierarchy last.
     """
     parents, nodes, normal = np.arange(len(groups)), list(range(len(groups))), normal.copy()
+    leaf_sizes = groups.sizes
     distinct: set[tuple[int, int]] = set()
 
     def are_alike(a: int, b: int) -> bool:
         smaller, larger = sorted((a, b), key=lambda group: groups.sizes[group])
-        if (nodes[a], nodes[b]) in distinct or normal[smaller] > normal[larger] or differ(groups[[a, b]]):
+        leaves = (int((leaf_sizes * (parents == group)).argmax()) for group in (a, b))
+        if (nodes[a], nodes[b]) in distinct or normal[smaller] > normal[larger] or differ(groups[[a, b]], *leaves):
             distinct.add((nodes[a], nodes[b]))
         return (nodes[a], nodes[b]) not in distinct
 
@@ -58,10 +61,11 @@ def merges(groups: Groups, weight: NDArray[np.float32], differ: Differ, normal: 
         del nodes[b]
 
 
-def merged(groups: Groups, weight: NDArray[np.float32], differ: Differ) -> NDArray[np.intp]:
+def merged(groups: Groups, weight: NDArray[np.float32], differ: Callable[[Groups], bool]) -> NDArray[np.intp]:
     """Return each group's parent once every group differs from its nearest relative."""
     parents = np.arange(len(groups))
-    for merge in takewhile(lambda merge: merge.alike, merges(groups, weight, differ, np.zeros(len(groups), bool))):
+    steps = merges(groups, weight, lambda pair, *_: differ(pair), np.zeros(len(groups), bool))
+    for merge in takewhile(lambda merge: merge.alike, steps):
         parents = merge.parents
     return parents
 

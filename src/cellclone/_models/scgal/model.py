@@ -28,6 +28,7 @@ from .hierarchy import hierarchy_of
 from .novelty import in_novel_clone
 from .paper_features import paper_bins, paper_expression
 from .phase import in_reference_phase
+from .rna_support import RnaWitness, support_table
 from .thresholds import Thresholds
 from .windows import Windows
 
@@ -81,6 +82,7 @@ class FittedClones(NamedTuple):
     linkage: NDArray[np.float64]
     bic: pd.DataFrame
     history: pd.DataFrame
+    rna_support: pd.DataFrame | None = None
 
 
 def fit(
@@ -93,12 +95,14 @@ def fit(
     seed: int,
 ) -> FittedClones:
     """Find the clones, place every cell in one, and embed the cells. Only the embedding depends on the seed."""
-    genomes, sites = _read(dna)
-    clones, hierarchy = find_clones(genomes, sites, thresholds, n_clones or 1)
+    genomes, sites = read_dna(dna)
+    witness = None if rna is None else RnaWitness.of(rna, sites)
+    clones, hierarchy = find_clones(genomes, sites, thresholds, n_clones or 1, witness)
     if n_clones is not None:
         clones = replace(clones, clone_of=cut(hierarchy.linkage, min(n_clones, len(clones))))
     clones, placement, linkage = _numbered(clones, clones.place(genomes.values), hierarchy.linkage, n_clones)
     calls = _calls(clones, genomes, placement)
+    support = None if witness is None else support_table(clones, witness)
 
     features = clones.features
     inputs = EncoderInput.of_features(clones.groups, features.weight)
@@ -111,7 +115,7 @@ def fit(
     encoder, history = fit_encoder(inputs, training, len(genomes), real, config, device, seed)
     latent = encoder.embed(inputs.from_sites(genomes.values, features), device)
     model = ScgalModel(FittedBins.of(dna.bins), clones, encoder)
-    return FittedClones(model, latent, calls, linkage, hierarchy.bic, history)
+    return FittedClones(model, latent, calls, linkage, hierarchy.bic, history, support)
 
 
 def fit_paper(
@@ -124,7 +128,7 @@ def fit_paper(
     seed: int,
 ) -> FittedClones:
     """Embed the cells and cluster the embedding, as the paper does. The clusters only lend outliers a measure."""
-    genomes, sites = _read(dna)
+    genomes, sites = read_dna(dna)
     inputs = EncoderInput(*paper_bins(dna.tracks[0], dna.bins))
     if not len(inputs.columns):
         raise ValueError("The copy numbers have no variation between cells, so there are no clones to find.")
@@ -140,7 +144,7 @@ def fit_paper(
     features = Features.of(genomes.values, sites)
     clones = CloneMixture.of(genomes, labels, features, thresholds)
     model = ScgalModel(FittedBins.of(dna.bins), clones, encoder, gaussians[_former_labels(components, labels)])
-    linkage = hierarchy_of(clones.groups, features.weight, lambda _: True, clones.normal).linkage
+    linkage = hierarchy_of(clones.groups, features.weight, lambda *_: True, clones.normal).linkage
     return FittedClones(model, latent, _calls(clones, genomes, _place(model, genomes, latent)), linkage, bic, history)
 
 
@@ -169,7 +173,8 @@ def recut(model: ScgalModel, clone_of: NDArray[np.intp]) -> ScgalModel:
     return replace(model, clones=replace(model.clones, clone_of=clone_of))
 
 
-def _read(dna: DnaInput) -> tuple[Genomes, Sites]:
+def read_dna(dna: DnaInput) -> tuple[Genomes, Sites]:
+    """Lay windows over the bins, and read the cells at the sites that suit them."""
     genomes, sites = read_genomes(dna.tracks, Windows.over(dna.bins, dna.gaps, autosomes(dna.bins)))
     if genomes.empty.all():
         raise ValueError("Every cell has no copies in most of its bins. Mark the bins without a call as NaN, not 0.")

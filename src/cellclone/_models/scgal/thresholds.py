@@ -38,6 +38,8 @@ class Thresholds:
         The largest fraction of a clone that is taken to have been called at a lower ploidy.
     outlier_margin
         A cell is an outlier if its errors exceed twice the usual ones by this.
+    rna_support
+        The z-score from which the RNA confirms that two groups differ.
     """
 
     min_cells: int = stored("min_cells", default=3)
@@ -54,6 +56,12 @@ class Thresholds:
     rounding_cost: float = stored("rounding_cost", default=0.08)
     most_halved: float = stored("most_halved", default=0.25)
     outlier_margin: float = stored("outlier_margin", default=0.15)
+    rna_support: float = stored("rna_support", default=3.0)
+
+    @property
+    def min_confirmed_cells(self) -> int:
+        """The fewest cells of a clone that the RNA confirms: the RNA stands in for one."""
+        return max(2, self.min_cells - 1)
 
     def least_divergence(self, n_cells: float, n_all: float, error_rate: float, part: float = 1) -> float:
         """Return the divergence that sets `n_cells` of `n_all` cells apart; a major group needs `part` of it."""

@@ -228,7 +228,7 @@ def test_clones_from_rna_alone_have_shares_of_their_own_patient(tmp_path):
     rna.obs.loc[rna.obs_names[is_normal][0], "rna_clone"] = np.nan
     page, malignant = report(rna, tmp_path), rna.obs["rna_clone_malignant"]
     assert f"suggests that {malignant.sum()} ({malignant.mean():.0%}) are malignant, and that they form 2" in page.text
-    assert sorted(page.column("From")) == ["A", "B"]
+    assert sorted(page.column("Sample")) == ["A", "B"]
     assert [share[:4] for share in page.column("Share of tumour")] == ["100%", "100%", "norm"]
     assert sorted(page.column("No label")) == ["0", "1"]
 

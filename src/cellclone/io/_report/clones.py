@@ -70,7 +70,7 @@ def _finding_in_rna(result: Result, fractions: pd.DataFrame) -> str:
     counts = parts.counts_by_sample(result, obs_labels(result.adata, result.key))
     shares = counts[list(tumour.index)].sum(axis=1) / counts.sum(axis=1)
     least, most = (f"{percent(shares[name])} in sample {name}" for name in (shares.idxmin(), shares.idxmax()))
-    return first if shares.min() == shares.max() else f"{first} Their share runs from {least} to {most}."
+    return first if shares.min() == shares.max() else f"{first} The malignant share runs from {least} to {most}."
 
 
 def _finding_in_dna(result: Result, fractions: pd.DataFrame, notable: dict[str, pd.DataFrame]) -> str:
@@ -103,7 +103,7 @@ def _add_summary(
         apart = tl.clone_composition(result.data, patient_key, result.key, mod=result.mod).query("~normal")
         apart = apart.sort_values("n_cells").drop_duplicates("clone", keep="last")
         apart = apart.set_index(apart["clone"].astype(str))
-        columns = {"From": apart[patient_key].astype(str)} | columns
+        columns = {"Sample": apart[patient_key].astype(str)} | columns
         columns["Share of tumour"] = parts.with_interval(apart).combine_first(columns["Share of tumour"])
     for change, rows in notable.items():
         columns[change] = _gene_lists(rows.sort_values("state", ascending=False, kind="stable"), "clone")

@@ -113,7 +113,7 @@ def add_map(section: Section, column: str) -> None:
     result.adata.obsm[field] = np.where(np.isin(np.arange(len(points)), drawn)[:, None], points, np.nan)
     caption = "Each dot is a cell, and similar cells lie together. Distances between groups mean little."
     if len(drawn) < len(placed):
-        caption += f" {len(drawn):,} of {len(placed):,} cells are drawn, with more than their share of rare groups."
+        caption += f" {len(drawn):,} of {len(placed):,} cells are drawn, with some of every group among them."
     options = {"key": result.key, "mod": result.mod, "method": "tsne"}
     section.add_figure("Map of the cells", caption, pl.embedding, color=[column, *drawn_samples(result)], **options)
     section.steps.add("map")

@@ -28,8 +28,8 @@ def part_of(count: int, total: int, noun: str | None = None) -> str:
 
 
 def listed(names: Iterable[object], most: int | None = None) -> str:
-    """Join names as in "a, b and c", and count those past the `most` that are shown."""
+    """Join names as in "a, b and c", and count those past the first `most` if there are several."""
     texts = [str(name) for name in names]
-    if most is not None and len(texts) > most:
+    if most is not None and len(texts) > most + 1:
         texts = [*texts[:most], f"{len(texts) - most:,} more"]
     return " and ".join([", ".join(texts[:-1]), texts[-1]]) if len(texts) > 1 else "".join(texts)

@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -39,6 +40,8 @@ class Offsets:
     metric: Points
     anchors: Points
     local: Points
+    # Batches share an island if a chain of comparisons laid them on each other.
+    islands: Rows
 
     def gates(self, points: Points, batches: NDArray[np.integer]) -> Points:
         """Share each cell between the anchors."""
@@ -151,7 +154,7 @@ def align(
     """
     cells_of = [rows[probe_rows(len(rows), THRESHOLDS.paired_cells)] for rows in members(batches)]
     shifts = np.zeros((len(cells_of), points.shape[1]), np.float32)
-    offsets = Offsets(shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None])
+    offsets = Offsets(shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None], np.arange(len(shifts)))
     if len(cells_of) == 1 or strength == 0:
         return offsets
 
@@ -184,7 +187,8 @@ def align(
     if not compared:
         return offsets
     offsets, links = (moved, links) if len(compared) == len(links) else shift(compared)
-    shifts = offsets.shifts
+    shifts, graph = offsets.shifts, sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(cells_of),) * 2)
+    offsets = replace(offsets, islands=connected_components(graph, directed=False)[1])
 
     shifted, placed = points - shifts[batches], (smooth - shifts[batches]) @ offsets.metric
     offsets, centre = replace(offsets, anchors=_anchors(placed[paired])), placed[paired].mean(axis=0)

@@ -33,6 +33,11 @@ class Correction:
             points = points - offsets(points, design.factors[:, column])
         return points
 
+    def islands(self, design: Design) -> NDArray[np.intp]:
+        """Return one label for each set of cells whose batches were laid on each other."""
+        by_column = [offsets.islands[design.factors[:, column]] for column, offsets in self.offsets.items()]
+        return np.unique(by_column, axis=1, return_inverse=True)[1].ravel()
+
 
 def fit_correction(points: Points, counts: Counts, strength: float) -> Correction:
     """Regress out the covariates within batches, then align by each batch column, from the one of fewest levels."""

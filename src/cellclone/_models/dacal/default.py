@@ -75,7 +75,7 @@ def embed_sample(
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
     decoder = Decoder(Layers.of(denoiser.decoder), of_counts=True)
 
-    cells = Embedded(points, graph, finite(encoder(corrected, device)), modelled)
+    cells = Embedded(points, graph, finite(encoder(corrected, device)), modelled, correction.islands(counts.design))
     landmarks = corrected[probe_rows(len(corrected), LANDMARKS)]
     return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history)
 

@@ -29,12 +29,16 @@ _CANDIDATES = 5
 
 @dataclass(frozen=True)
 class Embedded:
-    """The sampled cells: `points` before the network, their neighbour `graph`, their `embedding` and their `counts`."""
+    """The sampled cells: `points` before the network, their neighbour `graph`, their `embedding` and their `counts`.
+
+    Cells of different `islands` are from batches that were not laid on each other. `None` puts all on one.
+    """
 
     points: NDArray[np.float32]
     graph: sparse.csr_array
     embedding: NDArray[np.float32]
     counts: Counts
+    islands: NDArray[np.intp] | None = None
 
 
 class Groups:
@@ -51,7 +55,9 @@ class Groups:
 
         self.positions = (summing @ cells.embedding).astype(np.float64)
 
-        self.composition = contingency(labels, cells.counts.design.batches)
+        self.by_batch = contingency(labels, cells.counts.design.batches)
+        self.by_island = contingency(labels, np.zeros_like(labels) if cells.islands is None else cells.islands)
+        self.inner_linkage = np.zeros(len(self.sizes))
 
         self.sums = (summing @ cells.points).astype(np.float64)
         self.squares = np.stack([cells.points[rows].T @ cells.points[rows] for rows in members(labels)], dtype=float)
@@ -69,10 +75,11 @@ class Groups:
         one, other = self.positions[first], self.positions[second]
         return (one * other).sum(axis=1) / (np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1) + 1e-12)
 
-    def _linkage_ratio(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
+    def _log_linkage(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
         """Return the graph's edges between the groups over those expected by chance, as in modularity (Newman 2006)."""
         degrees = self.edges.sum(axis=1)
-        return self.edges[first, second] * degrees.sum() / (degrees[first] * degrees[second])
+        expected = degrees[first] * degrees[second] / degrees.sum()
+        return np.log(self.edges[first, second] / expected + THRESHOLDS.least_linkage)
 
     def _conductance(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
         """Return the fraction of the smaller group's edges that lead to the other group."""
@@ -97,9 +104,9 @@ class Groups:
         errors = np.sqrt(self.variances[first] + self.variances[second])
         return marker_strength(np.abs(self.levels[first] - self.levels[second]) - 2 * errors)
 
-    def _batch_association(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
-        """Return Cramer's V between group and batch, less its bias (Bergsma 2013)."""
-        one, other = self.composition[first], self.composition[second]
+    def _association(self, table: NDArray[np.int64], first: Pairs, second: Pairs) -> NDArray[np.floating]:
+        """Return Cramer's V between group and the columns of `table`, less its bias (Bergsma 2013)."""
+        one, other = table[first], table[second]
         n_one, n_other = self.sizes[first], self.sizes[second]
         differences = np.square(one / n_one[:, None] - other / n_other[:, None])
         chi_squared = n_one * n_other * (differences / np.maximum(one + other, 1)).sum(axis=1)
@@ -111,21 +118,26 @@ class Groups:
         gap, markers = self._gap(first, second), self._markers(first, second)
         # Neither serves alone: graded mixtures have gaps but no markers, and shallow data blur the gaps between types.
         separation = np.linalg.norm([gap / 2, markers], ord=4, axis=0) * smaller / (smaller + THRESHOLDS.neighbours)
+        # What the correction left of a batch effect divides no types, but batches that it kept apart may.
+        by_batch, by_island = (self._association(table, first, second) for table in (self.by_batch, self.by_island))
+        log_linkage = self._log_linkage(first, second)
         return {
             "cosine": self._cosine(first, second),
-            "log_linkage": np.log(self._linkage_ratio(first, second) + THRESHOLDS.least_linkage),
+            "log_linkage": log_linkage,
             "log_conductance": np.log(self._conductance(first, second) + THRESHOLDS.least_linkage / 2),
             "log_fraction": np.log(smaller / self.n_cells),
             "sampling_error": smaller**-0.5,
             "log_gap": np.log1p(gap),
             "log_separation": np.log(separation + 1e-6),
-            "batch_association": self._batch_association(first, second),
+            "batch_association": (by_batch - by_island).clip(0),
+            "inconsistency": np.minimum(self.inner_linkage[first], self.inner_linkage[second]) - log_linkage,
         }
 
     def absorb(self, group: int, other: int) -> None:
         """Add `other` to `group`."""
+        self.inner_linkage[group] = min(*self.inner_linkage[[group, other]], *self._log_linkage(*np.c_[[group, other]]))
         additive = self.profiles.counts, self.profiles.exposures, self.sizes, self.positions, self.sums, self.squares
-        for sums in (*additive, self.composition, self.edges, self.edges.T):
+        for sums in (*additive, self.by_batch, self.by_island, self.edges, self.edges.T):
             sums[group] += sums[other]
         self.edges[other] = self.edges[:, other] = 0
         merged = self.profiles[group]

@@ -1,39 +1,52 @@
-"""Score `cc.tl.dacal`: `python benchmarks/dacal_accuracy.py [TABLE ...]`."""
+"""Score `cc.tl.dacal`: `python benchmarks/dacal_accuracy.py [TABLE ...]`.
 
+Every score on a real set comes from the merge rule that was fitted without that set and those that share its cells.
+"""
+
+import ast
+import time
 import warnings
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from functools import cache
 from itertools import combinations
+from pathlib import Path
 from unittest.mock import patch
 
 import _peers
 import numpy as np
 import pandas as pd
-import scanpy as sc
+import torch
 from _harness import load, print_tables
 from anndata import AnnData
-from cellclone._models.dacal.recipe import PRESETS
-from compare import TYPE_SETS
-from scipy import sparse
+from dacal_rule import FIRST_SEVEN, SETS, left_out_rule
+from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 import cellclone as cc
-from cellclone._models.dacal import merging
+from cellclone._models.dacal import consensus, default, denoising
+from cellclone._models.dacal.config import PRESETS, THRESHOLDS
 
-REAL_SETS = [name for name in TYPE_SETS if not name.startswith("simulated")]
 SEEDS = range(3)
-RESOLUTIONS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.8, 1.0, 1.5)
+SMALL_SETS = ("marrow_schlitzer", "liver_muris_senis", "melanoma_sade_feldman", "cellbench_rnamix", "lung_zilionis")
 
 
-def fit(adata: AnnData, **options) -> AnnData:
-    """Fit a copy that has no labels, and return its results beside the labels."""
+def fit(adata: AnnData, name: str | None = None, **options) -> AnnData:
+    """Fit a copy that has no labels, without the set `name` in the rule, and return its results beside the labels."""
     blind = AnnData(adata.X, obs=adata.obs[["batch"]], var=adata.var[[]])
-    cc.tl.dacal(blind, batch_key="batch", **options)
+    rule = consensus.fitted_rule() if name is None else left_out_rule(name)
+    with patch.object(consensus, "fitted_rule", lambda: rule):
+        cc.tl.dacal(blind, batch_key="batch", **options)
     return AnnData(obs=blind.obs.assign(cell_type=adata.obs["cell_type"]), obsm=blind.obsm)
 
 
 @cache
 def fitted(name: str, seed: int) -> AnnData:
-    return fit(load(f"rna/{name}"), rng=seed)
+    """Fit a set with its cells in an order of the seed's own."""
+    adata = load(f"rna/{name}")
+    order = np.random.default_rng(seed).permutation(adata.n_obs)
+    return fit(adata[order], name, rng=seed)[np.argsort(order)].copy()
 
 
 def ari(result: AnnData) -> float:
@@ -48,13 +61,25 @@ def mixing(result: AnnData) -> float:
     return cc.metrics.batch_mixing(result.obsm["X_dacal"], result.obs["batch"], result.obs["cell_type"])
 
 
+def purity(result: AnnData) -> float:
+    """Return the fraction of a cell's 15 neighbours that have its type, averaged over the types."""
+    types = pd.Categorical(result.obs["cell_type"]).codes
+    neighbours = NearestNeighbors(n_neighbors=15).fit(result.obsm["X_dacal"]).kneighbors()[1]
+    return (
+        pd.Series((types[neighbours] == types[:, None]).mean(axis=1))[types >= 0]
+        .groupby(types[types >= 0])
+        .mean()
+        .mean()
+    )
+
+
 def with_mean(rows: list[dict]) -> list[dict]:
     return [*rows, {next(iter(rows[0])): "mean", **pd.DataFrame(rows).mean(numeric_only=True)}]
 
 
 def real() -> list[dict]:
     rows = []
-    for name in REAL_SETS:
+    for name in SETS:
         fits = [fitted(name, seed) for seed in SEEDS]
         labels = [result.obs["dacal"] for result in fits]
         rows.append(
@@ -65,32 +90,16 @@ def real() -> list[dict]:
                 "subtype F1": np.mean([subtype_f1(result) for result in fits]),
                 "published": fits[0].obs["cell_type"].nunique(),
                 "types": np.mean([found.nunique() for found in labels]),
-                "most subtypes": max(result.obs["dacal_subtype"].nunique() for result in fits),
+                "purity": purity(fits[0]),
             }
         )
-    return with_mean(rows)
-
-
-def best_leiden(embedding: np.ndarray, truth: pd.Series) -> float:
-    graph = _peers.neighbours(embedding)
-    return max(cc.metrics.ari(truth, _peers.leiden(graph, resolution)) for resolution in RESOLUTIONS)
-
-
-def tuned() -> list[dict]:
-    """Judge the embedding alone, by Leiden at the resolution that suits each set's labels best."""
-    rows = []
-    for name in REAL_SETS:
-        adata = load(f"rna/{name}")
-        embeddings = {f"seed {seed}": fitted(name, seed).obsm["X_dacal"] for seed in SEEDS}
-        embeddings["harmony"] = _peers.harmony(adata)
-        rows.append({"set": name} | {key: best_leiden(x, adata.obs["cell_type"]) for key, x in embeddings.items()})
-    return with_mean(rows)
+    return [*with_mean(rows), with_mean(rows[: len(FIRST_SEVEN)])[-1] | {"set": "mean of the first seven"}]
 
 
 def confidence() -> list[dict]:
     """Count the cells whose cluster is not the commonest one of their published type, or differs between seeds."""
     tables = []
-    for name in REAL_SETS:
+    for name in SETS:
         obs, other = fitted(name, 0).obs, fitted(name, 1).obs
         named = pd.crosstab(obs["dacal"], obs["cell_type"]).idxmax(axis=1)[obs["dacal"]].to_numpy()
         usual = pd.crosstab(obs["dacal"], other["dacal"]).idxmax(axis=1)[obs["dacal"]].to_numpy()
@@ -101,82 +110,102 @@ def confidence() -> list[dict]:
     return bands.mean().assign(cells=bands.size()).reset_index().to_dict("records")
 
 
-ABLATIONS = {
-    "default": {},
-    "no decoder": {"expression_weight": 0.0, "batch_weight": 0.0},
-    "no adversary": {"adversary_weight": 0.0},
-    "no prior": {"prior_weight": 0.0},
-    "no training": {"max_epochs": 0},
-    "the paper's adversary": {"aim_at_composition": False},
-    "one shift a batch": {"neighbour_rounds": 0},
-    "one shift a batch, no training": {"neighbour_rounds": 0, "max_epochs": 0},
-    "free encoder": {"correcting": False, "latent_dim": 32, "expression_weight": 1.0},
-    "unit variance": {"scale_power": 1.0},
-    "no merging": {"merge": False},
-}
+def threads() -> list[dict]:
+    rows = []
+    for name in SETS:
+        labels = []
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            with threadpool_limits(count):
+                labels.append(fit(load(f"rna/{name}"), name).obs["dacal"])
+        rows.append({"set": name, "ARI between 1 and 2 threads": cc.metrics.ari(*labels)})
+    return with_mean(rows)
+
+
+def speed() -> list[dict]:
+    """Time both methods from counts to labels, after a first call has loaded their libraries."""
+    methods = {"dacal": fit, "harmony": lambda adata: _peers.harmony_leiden(adata, resolution=0.2)}
+    rows = []
+    for name in (SETS[-1], *SETS):
+        adata, row = load(f"rna/{name}"), {"set": name}
+        for label, method in methods.items():
+            start = time.perf_counter()
+            method(adata)
+            row[label] = time.perf_counter() - start
+        rows.append(row)
+    return with_mean(rows[1:])
+
+
+@contextmanager
+def thresholds(**changes: float) -> Iterator[None]:
+    with patch.dict(vars(THRESHOLDS), changes):
+        yield
+
+
+def mean_scores() -> dict:
+    fits = [fit(load(f"rna/{name}"), name) for name in SETS]
+    scores = {score.__name__: np.mean([score(result) for result in fits]) for score in (ari, subtype_f1, purity)}
+    return scores | {"mixing": np.mean([mixing(result) for result in fits if result.obs["batch"].nunique() > 1])}
 
 
 def ablation() -> list[dict]:
-    rows, sets = [], [load(f"rna/{name}") for name in REAL_SETS]
-    for label, changes in ABLATIONS.items():
-        with patch.dict(PRESETS, default=replace(PRESETS["default"], **changes)):
-            fits = [fit(adata) for adata in sets]
-        scores = {score.__name__: np.mean([score(result) for result in fits]) for score in (ari, subtype_f1, mixing)}
-        rows.append({"recipe": label, **scores})
+    zero = torch.zeros(())
+    changes = {
+        "the default": thresholds(),
+        "no training": patch.dict(PRESETS, default=replace(PRESETS["default"], max_epochs=0)),
+        "no adversary": patch.object(denoising.Denoiser, "_adversarial_losses", lambda *_: (zero, zero)),
+        "no decoder": patch.object(denoising.Denoiser, "_expression_loss", lambda *_: zero),
+        "no prior": thresholds(prior_weight=0),
+        "one shift a batch": thresholds(offset_rounds=0),
+        "no axes for rare types": patch.object(default, "with_rare_axes", lambda _values, axes, _batches: axes),
+        "one resample": thresholds(resamples=1),
+    }
+    rows = []
+    for label, change in changes.items():
+        with change:
+            rows.append({"recipe": label, **mean_scores()})
     return rows
 
 
-def left_out() -> list[dict]:
-    """Choose the two units of distinctness on six sets, and score the seventh."""
-    scores = {}
-    for units in [(merging._GAP * gap, merging._MARKERS * fold) for gap in (0.8, 1, 1.25) for fold in (0.8, 1, 1.25)]:
-        with patch.multiple(merging, _GAP=units[0], _MARKERS=units[1]):
-            scores["gap {:.1f}, markers {:.1f}".format(*units)] = [ari(fit(load(f"rna/{name}"))) for name in REAL_SETS]
-    table = pd.DataFrame(scores, index=REAL_SETS)
-    best = {name: table.drop(name).mean().idxmax() for name in REAL_SETS}
-    return with_mean(
-        [
-            {"set": name, "chosen": units, "ARI": table.loc[name, units], "worst": table.loc[name].min()}
-            for name, units in best.items()
-        ]
-    )
-
-
-def further() -> list[dict]:
-    """Compare with Harmony at its best single resolution, on altered sets and on one that scanpy ships."""
-    rng, cases = np.random.default_rng(0), {}
-    for name in REAL_SETS:
-        adata = load(f"rna/{name}")
-        shallow = adata.copy()
-        shallow.X = sparse.csr_matrix(shallow.X).rint().astype(np.int64)
-        shallow.X.data = rng.binomial(shallow.X.data, 0.25)
-        types = adata.obs["cell_type"].value_counts().index
-        cases |= {
-            ("a quarter of the cells", name): adata[rng.random(adata.n_obs) < 0.25],
-            ("a quarter of the counts", name): shallow[np.asarray(shallow.X.sum(axis=1)).ravel() > 0],
-            ("without the commonest type", name): adata[adata.obs["cell_type"] != types[0]],
-            ("the largest batch alone", name): adata[adata.obs["batch"] == adata.obs["batch"].mode()[0]],
-        }
-    blood = sc.datasets.pbmc68k_reduced().raw.to_adata()
-    blood.X, blood.obs = blood.X.expm1(), blood.obs.assign(batch="one", cell_type=blood.obs["bulk_labels"])
-    cases["pbmc68k_reduced", ""] = blood
+def sensitivity() -> list[dict]:
+    """Give the mean ARI with each threshold at 0.8 and 1.25 times its value, and the rule as it is."""
     rows = []
-    for (case, name), cells in cases.items():
-        cells = cells.copy()
-        peer = cc.metrics.ari(cells.obs["cell_type"], _peers.harmony_leiden(cells, resolution=0.2))
-        rows.append({"case": case, "set": name, "dacal": ari(fit(cells)), "harmony-0.2": peer})
+    for name, value in asdict(THRESHOLDS).items():
+        row = {"threshold": name, "value": value}
+        for factor in (0.8, 1.25):
+            with thresholds(**{name: round(value * factor) if isinstance(value, int) else value * factor}):
+                row[f"times {factor}"] = np.mean([ari(fit(load(f"rna/{own}"), own)) for own in SETS])
+        rows.append(row)
+    return rows
+
+
+def numbers() -> list[dict]:
+    """Count the numbers in the method's source, other than 0, 0.5, 1, 2 and epsilons."""
+    rows = []
+    for path in sorted(Path(default.__file__).parent.glob("*.py")):
+        values = [node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)]
+        counted = [value for value in values if isinstance(value, int | float) and value not in (0.5, 1, 2)]
+        rows.append({"file": path.name, "numbers": sum(value > 1e-6 for value in counted)})
+    return [*rows, {"file": "all", "numbers": sum(row["numbers"] for row in rows)}]
+
+
+def paper() -> list[dict]:
+    rows = []
+    for name in SMALL_SETS:
+        result = fit(load(f"rna/{name}"), name, preset="paper")
+        rows.append({"set": name, "ARI": ari(result), "types": result.obs["dacal"].nunique()})
     return with_mean(rows)
 
 
 def confounded() -> list[dict]:
     """Keep two common types each in its own half of the batches."""
     rows = []
-    for name in REAL_SETS:
+    for name in FIRST_SEVEN:
         adata = load(f"rna/{name}")
         types, batches = adata.obs["cell_type"], pd.Categorical(adata.obs["batch"]).codes % 2
         in_both = pd.crosstab(types, batches).min(axis=1).sort_values(ascending=False).index
         for first, second in combinations(in_both[:3], 2):
-            result = fit(adata[~((types == first) & (batches == 1) | (types == second) & (batches == 0))].copy())
+            result = fit(adata[~((types == first) & (batches == 1) | (types == second) & (batches == 0))].copy(), name)
             shares = pd.crosstab(result.obs["cell_type"], result.obs["dacal"], normalize="index")
             whole, pair = fitted(name, 0), [first, second]
             usual = pd.crosstab(whole.obs["cell_type"], whole.obs["dacal"], normalize="index")
@@ -229,5 +258,18 @@ def alpha() -> list[dict]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tables = [real, tuned, confidence, confounded, further, ablation, left_out, many_types, sizes, alpha]
+    tables = [
+        real,
+        confidence,
+        threads,
+        speed,
+        confounded,
+        ablation,
+        sensitivity,
+        many_types,
+        sizes,
+        alpha,
+        paper,
+        numbers,
+    ]
     print_tables(tables, __doc__)

@@ -154,7 +154,9 @@ def align(
     """
     cells_of = [rows[probe_rows(len(rows), THRESHOLDS.paired_cells)] for rows in members(batches)]
     shifts = np.zeros((len(cells_of), points.shape[1]), np.float32)
-    offsets = Offsets(shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None], np.arange(len(shifts)))
+    offsets = Offsets(
+        shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None], np.arange(len(shifts))
+    )
     if len(cells_of) == 1 or strength == 0:
         return offsets
 
@@ -187,7 +189,10 @@ def align(
     if not compared:
         return offsets
     offsets, links = (moved, links) if len(compared) == len(links) else shift(compared)
-    shifts, graph = offsets.shifts, sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(cells_of),) * 2)
+    shifts, graph = (
+        offsets.shifts,
+        sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(cells_of),) * 2),
+    )
     offsets = replace(offsets, islands=connected_components(graph, directed=False)[1])
 
     shifted, placed = points - shifts[batches], (smooth - shifts[batches]) @ offsets.metric

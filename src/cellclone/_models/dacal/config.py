@@ -54,6 +54,13 @@ class Thresholds:
     padded_fraction: float = 0.05
     fewest_axes: int = 20
     most_axes: int = 64
+    # An axis holds structure if its variance is this many times that of noise.
+    spike: float = 1.2
+    local_cells: int = 700
+    local_axes: int = 16
+    marker_errors: float = 3.0
+    # A rare group gets an axis if it lies this many median deviations from the rest of its cluster.
+    rare_gap: float = 6.0
     neighbours: int = 10
 
     paired_cells: int = 1000
@@ -79,6 +86,7 @@ class Thresholds:
 
     resamples: int = 6
     resampled_fraction: float = 0.8
+    resampled_per_component: int = 200
     components: int = 30
     cells_per_component: int = 15
     markers: int = 10

@@ -21,7 +21,8 @@ Labels = NDArray[np.intp]
 
 def over_cluster(embedding: NDArray[np.float32], size: int, alpha: float, rng: np.random.Generator) -> Labels:
     """Fit a mixture of up to `size` components to resampled cells, and return every cell's component."""
-    drawn = embedding[rng.permutation(len(embedding))[: math.ceil(THRESHOLDS.resampled_fraction * len(embedding))]]
+    n_drawn = min(math.ceil(THRESHOLDS.resampled_fraction * len(embedding)), size * THRESHOLDS.resampled_per_component)
+    drawn = embedding[rng.permutation(len(embedding))[:n_drawn]]
     gaussians = fit_mixture(drawn, size, alpha, int(rng.integers(np.iinfo(np.int32).max)))
     return np.unique(likeliest(embedding, gaussians), return_inverse=True)[1]
 

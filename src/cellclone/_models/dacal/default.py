@@ -21,6 +21,7 @@ from .fitted import LANDMARKS, Projection, Trained, TypeModel
 from .merging import Embedded
 from .neighbours import neighbour_graph
 from .networks import Decoder, Encoder, Layers, finite
+from .rare_axes import with_rare_axes
 
 
 def project(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) -> tuple[Projection, NDArray]:
@@ -31,6 +32,8 @@ def project(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None)
     scaling = fit_scaling(modelled, choose_depth(counts.values, "default"), power=0.5)
     values = scaling(modelled)
     axes = principal_axes(values, n_axes)
+    if n_axes is None:
+        axes = with_rare_axes(values, axes, counts.design.batches)
     return Projection(genes, Features(scaling.depth, scaling.mean, scaling.scale, axes)), values @ axes
 
 

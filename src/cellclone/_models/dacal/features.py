@@ -65,5 +65,5 @@ def principal_axes(values: NDArray[np.float32], count: int | None) -> NDArray[np
         # The largest variance that independent noise in every gene would reach (Marchenko and Pastur 1967).
         noise = (np.linalg.norm(values) ** 2 / n_cells - variances[: THRESHOLDS.fewest_axes].sum()) / n_genes
         edge = noise * (1 + np.sqrt(n_genes / n_cells)) ** 2
-        count = max(int(np.sum(variances > 1.2 * edge)), THRESHOLDS.fewest_axes)
+        count = max(int(np.sum(variances > THRESHOLDS.spike * edge)), THRESHOLDS.fewest_axes)
     return np.ascontiguousarray(axes[:, :count])

@@ -57,7 +57,6 @@ class Groups:
 
         self.by_batch = contingency(labels, cells.counts.design.batches)
         self.by_island = contingency(labels, np.zeros_like(labels) if cells.islands is None else cells.islands)
-        self.inner_linkage = np.zeros(len(self.sizes))
 
         self.sums = (summing @ cells.points).astype(np.float64)
         self.squares = np.stack([cells.points[rows].T @ cells.points[rows] for rows in members(labels)], dtype=float)
@@ -120,22 +119,19 @@ class Groups:
         separation = np.linalg.norm([gap / 2, markers], ord=4, axis=0) * smaller / (smaller + THRESHOLDS.neighbours)
         # What the correction left of a batch effect divides no types, but batches that it kept apart may.
         by_batch, by_island = (self._association(table, first, second) for table in (self.by_batch, self.by_island))
-        log_linkage = self._log_linkage(first, second)
         return {
             "cosine": self._cosine(first, second),
-            "log_linkage": log_linkage,
+            "log_linkage": self._log_linkage(first, second),
             "log_conductance": np.log(self._conductance(first, second) + THRESHOLDS.least_linkage / 2),
             "log_fraction": np.log(smaller / self.n_cells),
             "sampling_error": smaller**-0.5,
             "log_gap": np.log1p(gap),
             "log_separation": np.log(separation + 1e-6),
             "batch_association": (by_batch - by_island).clip(0),
-            "inconsistency": np.minimum(self.inner_linkage[first], self.inner_linkage[second]) - log_linkage,
         }
 
     def absorb(self, group: int, other: int) -> None:
         """Add `other` to `group`."""
-        self.inner_linkage[group] = min(*self.inner_linkage[[group, other]], *self._log_linkage(*np.c_[[group, other]]))
         additive = self.profiles.counts, self.profiles.exposures, self.sizes, self.positions, self.sums, self.squares
         for sums in (*additive, self.by_batch, self.by_island, self.edges, self.edges.T):
             sums[group] += sums[other]

@@ -51,7 +51,7 @@ def fit_mixture(points: NDArray[np.float32], size: int, alpha: float, seed: int)
     With a variance of its own, as in scikit-learn's mixtures, one wide component takes the shallow cells of all types.
     """
     points = np.ascontiguousarray(points)
-    means = kmeans_plusplus(points, min(size, len(points)), random_state=seed)[0]
+    means = kmeans_plusplus(points.astype(float), min(size, len(points)), random_state=seed)[0].astype(np.float32)
     nearest = (points @ means.T - np.square(means).sum(axis=1) / 2).argmax(axis=1)
     responsibilities, total = np.eye(len(means), dtype=np.float32)[nearest], np.square(points).sum(dtype=float)
     for _ in range(_VARIATIONAL_STEPS):

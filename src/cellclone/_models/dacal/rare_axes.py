@@ -1,0 +1,60 @@
+"""Find axes for the types that principal components miss.
+
+A rare type adds too little variance to earn a component among all cells, so it hides in a relative's cluster. Among
+the cells of that cluster alone it stands out. These steps only propose axes; the merge rule decides what is a type.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._arrays.labels import mean_by_label, members
+from ..._arrays.pca import principal_components
+from .config import THRESHOLDS, Config
+from .mixture import fit_mixture, likeliest
+
+Values = NDArray[np.float32]
+
+
+def _parts(points: Values, size: int) -> list[NDArray[np.intp]]:
+    return members(likeliest(points, fit_mixture(points, size, Config.alpha, seed=0)))
+
+
+def _marker_axes(residuals: Values) -> Iterator[Values]:
+    """Divide a cluster on its own principal components, and yield an axis for each part that stands clear of it."""
+    scores, variances, _ = principal_components(residuals, THRESHOLDS.local_axes, seed=0)
+    # The largest variances of noise are all alike.
+    n_spikes = int(np.sum(variances > THRESHOLDS.spike * variances[-1]))
+    if not n_spikes:
+        return
+    gene_variances = residuals.var(axis=0)
+    for part in sorted(_parts(scores[:, :n_spikes], n_spikes + 2), key=len)[:-1]:
+        if len(part) < THRESHOLDS.neighbours:
+            continue
+        # Only the clear genes count, so that the axis also holds for cells outside the sample.
+        step = residuals[part].mean(axis=0)
+        errors = np.sqrt((residuals[part].var(axis=0) + gene_variances) / (2 * len(part)))
+        axis = step * (np.abs(step) > THRESHOLDS.marker_errors * errors)
+        along = residuals @ axis
+        own, rest = along[part], np.delete(along, part)
+        deviation = np.median(np.abs(rest - np.median(rest)))
+        if np.median(own) - np.median(rest) > THRESHOLDS.rare_gap * deviation:
+            yield axis
+
+
+def with_rare_axes(values: Values, axes: Values, batches: NDArray[np.integer]) -> Values:
+    """Return `axes` with an orthonormal column added for each group of cells that they leave unexplained."""
+    scores, extended = values @ axes, axes
+    # Among fewer cells, a group large enough to be a type earns a principal component of its own.
+    n_clusters = len(values) // THRESHOLDS.local_cells
+    for rows in _parts(scores, n_clusters) if n_clusters > 1 else ():
+        if len(rows) <= 2 * THRESHOLDS.local_axes:
+            continue
+        residuals = values[rows] - scores[rows] @ axes.T
+        residuals -= mean_by_label(residuals, batches[rows])[batches[rows]]
+        for axis in _marker_axes(residuals):
+            unseen = axis - extended @ (extended.T @ axis)
+            if unseen @ unseen > axis @ axis / 2 and extended.shape[1] < axes.shape[1] + 2 * THRESHOLDS.most_axes:
+                extended = np.column_stack([extended, unseen / np.linalg.norm(unseen)])
+    return extended

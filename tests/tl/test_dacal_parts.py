@@ -1,0 +1,131 @@
+"""The steps that decide DACAL's results, each against a known answer."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.cluster.hierarchy import is_monotonic, is_valid_linkage
+from scipy.stats.contingency import association
+
+import cellclone as cc
+from cellclone._models.dacal.alignment import align
+from cellclone._models.dacal.consensus import Merger, consensus_linkage
+from cellclone._models.dacal.counts import Counts, Design
+from cellclone._models.dacal.merging import Embedded
+from cellclone._models.dacal.mixture import fit_mixture, likeliest
+from cellclone._models.dacal.neighbours import neighbour_graph
+from cellclone._models.dacal.rare_axes import with_rare_axes
+from cellclone._models.hierarchy import count_above, cut
+
+
+def blobs(types, rng, dim=10):
+    """Return unit Gaussians whose means are 12 apart."""
+    points = 12 / np.sqrt(2) * np.eye(dim)[types] + rng.normal(size=(len(types), dim))
+    return (points - points.mean(axis=0)).astype(np.float32)
+
+
+def embedded(types, batches, rng, islands=None):
+    points = blobs(types, rng)
+    rates = np.where(np.arange(100) // 10 == types[:, None], 16.0, 1.0)
+    counts = Counts.of(sparse.csr_array(rng.poisson(rates), dtype=np.float32), Design.of_batches(batches))
+    return Embedded(points, neighbour_graph(points), points, counts, islands)
+
+
+def evidence(cells, labels):
+    found = Merger(cells, labels).groups(labels).evidence(np.array([0]), np.array([1]))
+    return {name: values[0] for name, values in found.items()}
+
+
+def test_the_evidence_of_two_known_groups():
+    types = np.repeat([0, 1], [1000, 3000])
+    found = evidence(embedded(types, np.zeros(4000, int), np.random.default_rng(0)), types)
+    assert found["cosine"] == pytest.approx(-1)
+    assert np.expm1(found["log_gap"]) == pytest.approx(12, rel=0.05)
+    assert np.exp(found["log_fraction"]) == pytest.approx(0.25)
+    assert np.exp(found["log_separation"]) == pytest.approx((6**4 + 4**4) ** 0.25, rel=0.05)
+    assert found["batch_association"] == 0
+
+
+def test_batches_speak_against_a_split_only_if_they_were_aligned():
+    rng, types = np.random.default_rng(0), np.repeat([0, 1], 1000)
+    batches = (rng.random(2000) < 0.2 + 0.6 * types).astype(int)
+    expected = association(np.histogram2d(types, batches, 2)[0].astype(int))
+    assert evidence(embedded(types, batches, rng), types)["batch_association"] == pytest.approx(expected, abs=0.01)
+    assert evidence(embedded(types, batches, rng, islands=batches), types)["batch_association"] == 0
+
+
+@given(st.integers(2, 6), st.integers(0, 99))
+def test_slices_of_one_type_merge_before_any_two_types(n_types, seed):
+    rng = np.random.default_rng(seed)
+    types = np.repeat(np.arange(n_types), rng.integers(60, 200, n_types))
+    cells = embedded(types, np.zeros(len(types), int), rng)
+    labels = 2 * types + (cells.points[:, -1] > 0)
+    linkage, _ = Merger(cells, labels)(labels)
+    assert is_valid_linkage(linkage)
+    assert is_monotonic(linkage)
+    assert cc.metrics.ari(types, cut(linkage, count_above(linkage, 0.5))[labels]) == 1
+
+
+def test_the_consensus_height_is_the_mean_over_resamples():
+    labels = np.repeat([0, 1], 5)
+    linkages = [np.array([[0, 1, height, 2]]) for height in (0.2, 0.9, 0.7)]
+    linkage = consensus_linkage([labels, 1 - labels, labels], linkages)
+    np.testing.assert_allclose(linkage[:, 2], [0, 0, 0, 0, 0.6], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mixture_finds_weights_means_and_variance(seed):
+    types = np.repeat([0, 1, 2], [600, 300, 100])
+    points = blobs(types, np.random.default_rng(seed))
+    gaussians = fit_mixture(points, 6, 1e-10, seed)
+    type_of_component = gaussians.means[:, :3].argmax(axis=1)
+    np.testing.assert_array_equal(type_of_component[likeliest(points, gaussians)], types)
+    weights = np.bincount(type_of_component, np.exp(gaussians.log_weights))
+    np.testing.assert_allclose(weights, [0.6, 0.3, 0.1], atol=0.01)
+    np.testing.assert_allclose(gaussians.precisions, 1, atol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_alignment_removes_a_shift_and_leaves_a_type_of_one_batch_alone(seed):
+    rng = np.random.default_rng(seed)
+    types, batches = np.repeat([0, 1, 2, 0, 1], 150), np.repeat([0, 1], [450, 300])
+    clean = blobs(types, rng)
+    points = clean + np.float32(4) * np.eye(10, dtype=np.float32)[-1] * batches[:, None].astype(np.float32)
+    errors = points - align(points, batches, 1)(points, batches) - clean
+    by_group = np.stack([part.mean(axis=0) for part in np.split(errors - errors.mean(axis=0), 5)])
+    assert np.linalg.norm(by_group, axis=1).max() < 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rare_group_gets_an_axis_and_noise_gets_none(seed):
+    values, axes = (
+        np.random.default_rng(seed).normal(size=(1500, 300)).astype(np.float32),
+        np.eye(300, 5, dtype=np.float32),
+    )
+    assert with_rare_axes(values, axes, np.zeros(1500, int)).shape == axes.shape
+    values[:40, -10:] += 3
+    added = with_rare_axes(values, axes, np.zeros(1500, int))[:, 5:]
+    assert np.abs(added[-10:].sum(axis=0)).max() / np.sqrt(10) > 0.95
+
+
+def test_the_stored_names_are_those_of_the_format_page():
+    def paths(arrays, prefix=""):
+        for name, value in arrays.items():
+            if isinstance(value, dict) and name != "state":
+                yield from paths(value, f"{prefix}{name}/")
+            else:
+                yield prefix + name
+
+    adata, stored = cc.datasets.simulate_batches(n_cells=100, n_types=2, n_genes=100), set()
+    for preset in ("default", "paper"):
+        cc.tl.dacal(adata, batch_key="batch", preset=preset, max_epochs=1)
+        stored |= set(paths(adata.uns["dacal"]["model"]))
+    listed = set()
+    for cell in re.findall(r"(?m)^\| (`.*?) \|", (Path(__file__).parents[2] / "docs/format/dacal.md").read_text()):
+        first, *siblings = re.findall(r"`(.*?)`", cell)
+        listed |= {first, *(f"{first.rpartition('/')[0]}/{name}" for name in siblings)}
+    assert stored == listed

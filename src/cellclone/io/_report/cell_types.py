@@ -15,7 +15,7 @@ _LISTED_MARKERS = 6
 _LEADING_MARKERS = 3
 _OUTLIERS = "These cells have too few counts to place, as empty droplets do. They count in no type."
 _TYPES = (
-    "A type is a group of cells with similar expression. Its markers are the genes that best set it apart, and tell "
+    "A type is a group of cells with similar measurements. Its markers are the features that best set it apart, and tell "
     "what it is. Confidence is the median over its cells, from 0 to 1."
 )
 

@@ -70,6 +70,16 @@ def _stand_in(adata: AnnData) -> AnnData:
     return AnnData(adata.X, layers=layers, raw=raw, **slots)
 
 
+def _joined_assays(mdata: MuData, parts: dict[str, AnnData]) -> AnnData:
+    """Return the MuData's own results, with the matrix of a modality of the same cells to find their markers in."""
+    same_cells = {mod: adata for mod, adata in parts.items() if adata.obs_names.equals(mdata.obs_names)}
+    source = same_cells.get("rna", next(iter(same_cells.values()), None))
+    joined = AnnData(shape=(mdata.n_obs, 0)) if source is None else _stand_in(source)
+    joined.obs, joined.uns = mdata.obs.copy(), dict(mdata.uns)
+    joined.obsm = {name: values for name, values in mdata.obsm.items() if name.startswith("X_")}
+    return joined
+
+
 def _holders(data: AnnData | MuData, columns: list[str]) -> list[tuple[AnnData | MuData, str]]:
     """Return a stand-in and a modality for each place that can hold results. Modalities get the MuData's `columns`."""
     if not isinstance(data, MuData):
@@ -79,9 +89,8 @@ def _holders(data: AnnData | MuData, columns: list[str]) -> list[tuple[AnnData |
         for column in columns:
             if column in data.obs and column not in adata.obs:
                 adata.obs[column] = data.obs[column][~data.obs_names.duplicated()].reindex(adata.obs_names).array
-    embeddings = {name: values for name, values in data.obsm.items() if name.startswith("X_")}
-    whole, own = new_mudata(parts), AnnData(obs=data.obs.copy(), obsm=embeddings, uns=dict(data.uns))
-    return [*((whole, mod) for mod in parts), (own, "")]
+    whole = new_mudata(parts)
+    return [*((whole, mod) for mod in parts), (_joined_assays(data, parts), "")]
 
 
 def _methods_and_keys(adata: AnnData) -> Iterator[tuple[str | None, str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import anndata as ad
 import matplotlib.pyplot as plt
+import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
@@ -218,6 +219,13 @@ def test_types_have_their_present_names_and_their_markers(atlas, tmp_path, no_fi
     assert "The largest, type <i>T</i>, holds" in page.text
     assert f"marked by {best[0]}, {best[1]} and {best[2]}." in page.text
     assert page.column("Cells") == [str(size) for size in renamed.obs["dacal"].value_counts(sort=False)]
+
+
+def test_a_fit_on_the_mudata_itself_has_the_markers_of_its_rna(atlas, tmp_path, no_figures):
+    cells = atlas.obs[[]]
+    mdata = md.MuData({"prot": ad.AnnData(np.ones((300, 2)), cells), "rna": ad.AnnData(atlas.X, cells, atlas.var)})
+    mdata.obs, mdata.obsm["X_dacal"], mdata.uns["dacal"] = atlas.obs.copy(), atlas.obsm["X_dacal"], atlas.uns["dacal"]
+    assert report(mdata, tmp_path).text == report(atlas, tmp_path).text
 
 
 def test_clones_from_rna_alone_have_shares_of_their_own_patient(tmp_path):

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ from natsort import natsorted
 from numpy.typing import NDArray
 
 from .._models.dacal.config import Config
-from .._models.dacal.counts import Design, Selection
+from .._models.dacal.counts import Design, Panel, Selection
 from .._models.dacal.fitted import TypeModel
 from .._models.dacal.model import Prediction, fit, recut
 from .._models.runtime import resolve_device
+from .assays import Assay, SideBySide
 from .batches import combined_batches, read_batches
-from .expression import Expression, gene_columns
 from .fits import Fit, fit_behind, fit_entry
 from .modalities import obs_labels
 from .rows import dense
@@ -96,7 +96,7 @@ def _reports(model: TypeModel, obs: Mapping[str, Any], key: str, names: pd.Index
 def fit_slots(
     adata: AnnData,
     key: str,
-    expression: Expression,
+    assays: Sequence[Assay],
     design: Design,
     batches: pd.Categorical,
     rows: NDArray[np.intp] | None,
@@ -110,12 +110,13 @@ def fit_slots(
         design, batches = design[rows].renumbered(), batches[rows].remove_unused_categories()
     if len(batches) < _FEWEST_CELLS:
         raise ValueError(f"There are only {len(batches)} cells, and clustering needs at least {_FEWEST_CELLS}.")
-    columns = np.flatnonzero(gene_columns(expression.var) | (False if mask is None else mask.to_numpy()))
+    names = [assay.var.index.astype(str) for assay in assays]
     model, prediction, history = fit(
-        Selection(expression, rows, columns),
-        expression.var.index[columns].astype(str),
+        Selection(SideBySide(assays), rows),
+        names[0].append(names[1:]),
+        Panel.of([assay.kind for assay in assays], names),
         design,
-        None if mask is None else mask.to_numpy()[columns],
+        None if mask is None else mask.to_numpy(),
         config,
         params["n_clusters"],
         params["seed"],

@@ -21,7 +21,7 @@ from .rows import row_major
 
 _PROBED_CELLS, _FEWEST_PROBED_PER_BATCH = 256, 8
 # log2 of a million is just under 20, so no log-normalised value is larger.
-_LARGEST_LOG = 20.0
+LARGEST_LOG = 20.0
 # The values of `var["feature_types"]` that Cell Ranger and Seurat's converters give to features that are not genes.
 _OTHER_ASSAYS = r"capture|antibody|peak|custom|^(?:adt|hto|atac|protein)$"
 
@@ -100,11 +100,11 @@ def _detect_scale(probe: sparse.csr_array) -> Scale:
     if probe.nnz == 0 or _whole_share(probe.data) > 0.5:
         return Scale()
     largest = probe.data.max()
-    bases = [None] if largest > _LARGEST_LOG else [np.e, 2.0, 10.0, None]
+    bases = [None] if largest > LARGEST_LOG else [np.e, 2.0, 10.0, None]
     for base in bases:
         if _explains(scale := Scale(base, normalised=True), probe):
             return scale
-    if largest > _LARGEST_LOG:
+    if largest > LARGEST_LOG:
         return Scale()
     return Scale(np.e if largest < np.log(1e6) else 2.0, normalised=True)
 
@@ -179,7 +179,7 @@ class Expression:
         for cell in transformed.tolist():
             scale = self._scales[batches[cell]]
             # A cell that its batch's scale cannot explain is judged by itself.
-            if scale is None or (scale.log_base is not None and largest[cell] > _LARGEST_LOG):
+            if scale is None or (scale.log_base is not None and largest[cell] > LARGEST_LOG):
                 scale = _detect_scale(block[[cell]])
             cells_on[scale].append(cell)
         if len(transformed) == block.shape[0] and len(cells_on) == 1:

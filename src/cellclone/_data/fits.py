@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from mudata import MuData
 from numpy.typing import ArrayLike, NDArray
 
 from .._models.serialise import checksum, from_arrays, to_arrays
 from .batches import batch_columns
 from .migration import upgraded_model
-from .modalities import obs_labels, select_features
+from .modalities import modality, obs_labels, select_features
 
 Model = TypeVar("Model")
 
@@ -176,6 +177,15 @@ def read_fit(adata: AnnData, key: str, methods: Sequence[str]) -> Fit:
     if not _is_entry(adata.uns[key]) or adata.uns[key]["method"] not in methods:
         raise ValueError(f"uns[{key!r}] is damaged, or is not a model from {calls}. Fit the model again.")
     return _fit_at(adata, key)
+
+
+def fit_holder(data: AnnData | MuData, key: str, mod: str | None) -> str | None:
+    """Name the modality that has the fit `key`: `mod`, or else the first. `None` stands for the object itself."""
+    if not isinstance(data, MuData) or (mod is not None and key in modality(data, mod).uns):
+        return mod
+    if _is_entry(data.uns.get(key)):
+        return None
+    return mod or next((name for name, adata in data.mod.items() if key in adata.uns), next(iter(data.mod)))
 
 
 def stored_fits(adata: AnnData) -> list[Fit]:

@@ -25,6 +25,8 @@ def locate_labels(data: AnnData | MuData, key: str, mod: str | None) -> list[Lab
     if isinstance(data, MuData) and mod is None:
         parts = {**data.mod, None: data}
     for column in [key, "scgal"] if key == "dacal" else [key]:
+        if mod is None and isinstance(data, MuData) and column in data.obs and fit_behind(data, column).method:
+            return [LabelColumn(None, column)]  # A modality's own fit of that name has other labels.
         found = [name for name, part in parts.items() if column in part.obs]
         sources = [name for name in found if source_of(fit_behind(parts[name], column)) is None]
         if found:
@@ -94,3 +96,14 @@ def check_current(data: AnnData | MuData, fit: Fit) -> None:
             f"The labels in obs[{fit.key!r}] name clones of the modality {mod!r} that have since been fitted again, "
             f"cut or renamed. Run `cc.tl.{fit.method}` again. To rename clones in both modalities, use `cc.tl.relabel`."
         )
+
+
+def labels_holder(data: AnnData | MuData, key: str, mod: str | None) -> str | None:
+    """Name the modality whose `obs[key]` describes the cells of `mod`, or `None` for a joint fit or an AnnData."""
+    if not isinstance(data, MuData):
+        return None
+    if mod is not None and key in holder(data, mod).obs:
+        return mod
+    if key in data.obs and fit_behind(data, key).method:
+        return None
+    return mod or ("rna" if "rna" in data.mod else locate_labels(data, key, None)[0].mod)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from .._arrays.sampling import sample_by_group
 from .._models.markers import GroupSums, contrast, normalised, typical_depth
-from .expression import Expression
+from .assays import Assay
 
 COLUMNS = [
     *("level", "type", "group", "gene", "var_name"),
@@ -38,7 +38,7 @@ def _comparisons(groups: pd.DataFrame) -> Iterator[tuple[dict[str, str], pd.Seri
 
 
 def marker_table(
-    expression: Expression,
+    expression: Assay,
     labels: pd.DataFrame,
     genes: NDArray[np.intp],
     n_genes: int,
@@ -77,8 +77,11 @@ def marker_table(
 
 def markers_entry(table: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, Any]:
     """Build the `uns` entry: the table's columns, and the types' rankings as scanpy stores them."""
-    entry: dict[str, Any] = {"params": dict(params)} | {column: table[column].to_numpy() for column in COLUMNS}
+    entry: dict[str, Any] = {"params": dict(params)} | {column: table[column].to_numpy() for column in table}
     types = table[table["level"] == "type"]
+    if "assay" in table:
+        # scanpy's plots read one matrix, so the rankings are those of the first assay.
+        types = types[types["assay"].isin(types["assay"][:1])]
     groups = list(types["group"].unique())
     if not groups:
         return entry
@@ -97,5 +100,5 @@ def markers_entry(table: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, A
 def stored_markers(entry: object) -> pd.DataFrame | None:
     """Return the table in a result of `markers_entry`, or `None` for anything else."""
     if isinstance(entry, Mapping) and all(column in entry for column in COLUMNS):
-        return pd.DataFrame({column: entry[column] for column in COLUMNS})
+        return pd.DataFrame({column: entry[column] for column in [*COLUMNS, "assay"] if column in entry})
     return None

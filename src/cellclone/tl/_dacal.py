@@ -9,11 +9,11 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
+from .._data.assays import chosen_features, open_assays
 from .._data.batches import batch_columns
 from .._data.dacal_design import read_design, restricted_rows
-from .._data.expression import Expression
-from .._data.fits import check_replaceable, user_mask
-from .._data.modalities import modality
+from .._data.fits import check_replaceable
+from .._data.modalities import holder
 from .._data.options import check_count, check_key, check_number, check_sizes, recipe_from
 from .._data.ownership import check_free
 from .._data.results import check_writable, seed_from, store
@@ -26,7 +26,8 @@ def dacal(
     batch_key: str | Sequence[str] | None = None,
     covariates: str | Sequence[str] | None = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
-    mod: str = "rna",
+    mod: str | Sequence[str] = "rna",
+    assay: str | Sequence[str] = "auto",
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | ArrayLike | None = None,
@@ -49,12 +50,19 @@ def dacal(
     """Remove batch effects and find cell types and subtypes, with no cluster count or resolution to tune.
 
     The input may be UMI, read or fractional counts, TPM or log-normalised values, in memory or on disk. It needs no
-    preprocessing. Options left at `None` take the preset's value.
+    preprocessing. Open chromatin and surface proteins work too, alone or together with RNA.
+    Options left at `None` take the preset's value.
 
     Parameters
     ----------
     data, mod
-        The cells, and the modality that holds them if `data` is a MuData.
+        The cells, and the modality that holds them if `data` is a MuData. A list, such as `["rna", "prot"]`, joins
+        assays of the same cells: the columns are then read from the MuData's own `obs`, the results go to its own
+        `obs`, `obsm` and `uns`, and `layer`, `use_raw` and `mask_var` apply to the modalities that have them.
+    assay
+        "rna", "atac" (peaks or bins) or "protein" (counts or CLR values). "auto" goes by `var["feature_types"]`, the
+        modality's name, or names that look like peaks, and takes RNA if there are several. A list gives the assay of
+        each of `mod`, or joins those that `var["feature_types"]` marks in one matrix.
     batch_key
         The column or columns of `obs` whose effects to remove, one after the other. `None` treats the cells as one
         batch.
@@ -139,17 +147,23 @@ def dacal(
     )
     if preset == "paper" and batch_columns(covariates):
         raise ValueError("The paper's model has no `covariates`. Leave them out, or use the default `preset`.")
-    adata = modality(data, mod)
+    place = mod if isinstance(mod, str) else None
+    adata = holder(data, place)
     key = "dacal_R" if restrict_to is not None and key_added == "dacal" else key_added
     check_writable(adata, copy)
     check_replaceable(adata, key, "dacal")
     columns = [key, f"{key}_subtype", f"{key}_confidence", f"{key}_outlier"]
     check_free(adata, obs=columns, obsm=[f"X_{key}"], uns=[key])
     design, batches = read_design(adata, batch_key, covariates)
-    expression = Expression(adata, layer, use_raw, batches=batches)
+    assays = open_assays(data, mod, assay, layer, use_raw, batches, mask_var)
+    kinds = [part.kind for part in assays]
+    if preset == "paper" and kinds != ["rna"]:
+        raise ValueError(f"The paper's model is of RNA, not of {kinds}. Use the default `preset`, or `assay='rna'`.")
     rows, column, labels = (None, None, None) if restrict_to is None else restricted_rows(adata, restrict_to)
     params = {
         "preset": preset,
+        "assay": kinds,
+        "mod": [part.name for part in assays] if isinstance(adata, MuData) else None,
         "batch_key": batch_columns(batch_key) or None,
         "covariates": batch_columns(covariates) or None,
         "restrict_key": column,
@@ -163,8 +177,8 @@ def dacal(
 
     from .._data.dacal_results import fit_slots
 
-    mask = user_mask(expression.var, mask_var)
-    slots = fit_slots(adata, key, expression, design, batches, rows, mask, config, params, device)
+    mask = chosen_features(assays, mask_var)
+    slots = fit_slots(adata, key, assays, design, batches, rows, mask, config, params, device)
     data = data.copy() if copy else data
-    store(data, mod, **slots)
+    store(data, place, **slots)
     return data if copy else None

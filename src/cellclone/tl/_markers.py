@@ -7,11 +7,11 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.expression import Expression
+from .._data.assays import fitted_assays
 from .._data.fits import fit_behind
-from .._data.labels import read_labels
+from .._data.labels import labels_holder, read_labels
 from .._data.marker_results import COLUMNS, marker_table, markers_entry
-from .._data.modalities import modality, obs_labels, shown_names
+from .._data.modalities import holder, obs_labels, shown_names
 from .._data.options import check_count, check_key
 from .._data.ownership import check_free
 from .._data.results import seed_from, store
@@ -26,7 +26,7 @@ def markers(
     n_genes: int = 50,
     method: Literal["t-test", "t-test_overestim_var", "wilcoxon"] = "t-test",
     gene_symbols: str | None = None,
-    mod: str = "rna",
+    mod: str | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     key_added: str | None = None,
@@ -41,7 +41,8 @@ def markers(
     Parameters
     ----------
     data, mod
-        The cells, and their modality if `data` is a MuData.
+        The cells, and their modality if `data` is a MuData. By default it is every assay of a joint fit, each with
+        `n_genes` rows for a group, or else "rna".
     key
         The column of types. Subtypes are those of the same fit, or else `obs[f"{key}_subtype"]` if it is there.
     n_genes, method
@@ -59,7 +60,8 @@ def markers(
     -------
     A table, best genes first, with the columns `level` ("type" or "subtype"), `type`, `group`, `gene`, `var_name`,
     `score`, `log2_fold_change`, `share` and `share_rest` (of cells that express the gene), `p_value` and `p_adjusted`.
-    Single cells and only subtypes have no rows. Sets `uns["dacal_markers"]`, which holds these columns and serves as
+    A joint fit adds `assay`, the name of the modality. Single cells and
+    only subtypes have no rows. Sets `uns["dacal_markers"]`, which holds these columns and serves as
     the `key` of scanpy's `pl.rank_genes_groups` plots.
 
     Examples
@@ -73,21 +75,28 @@ def markers(
     check_key(key_added := key_added or f"{key}_markers")
     if method not in _METHODS:
         raise ValueError(f"`method` must be one of {_METHODS}, not {method!r}.")
-    adata = modality(data, mod)
-    types, fit = read_labels(data, mod, key, "cc.tl.dacal"), fit_behind(adata, key)
+    place = labels_holder(data, key, mod)
+    adata = holder(data, place)
+    types, fit = read_labels(data, place, key, "cc.tl.dacal"), fit_behind(adata, key)
     check_free(adata, uns=[key_added])
     fine_key = fit.fine_key if key == fit.key else f"{key}_subtype"
     subtypes = obs_labels(adata, fine_key) if fine_key in adata.obs else None
-    layer, use_raw = fit.matrix(layer, use_raw)
-    expression = Expression(adata, layer, use_raw)
-    symbols, mask = shown_names(expression.var, gene_symbols), fit.features(expression.var)
-    genes = np.arange(len(symbols)) if mask is None else np.flatnonzero(mask)
-
-    labels = pd.DataFrame({"type": types, "subtype": subtypes})
-    table = marker_table(expression, labels, genes, n_genes, method, np.random.default_rng(seed_from(rng)))
-    if table.empty:
+    assays = fitted_assays(data, fit, mod or place, layer, use_raw)
+    labels, generator = pd.DataFrame({"type": types, "subtype": subtypes}), np.random.default_rng(seed_from(rng))
+    tables = {}
+    for assay in assays:
+        var, mask = assay.var, fit.features(assay.var)
+        symbols = shown_names(var, gene_symbols if assay is assays[0] or gene_symbols in var else None)
+        genes = np.arange(len(var)) if mask is None else np.flatnonzero(mask)
+        table = marker_table(assay, labels, genes, n_genes, method, generator)
+        if not table.empty:
+            tables[assay.name] = table.assign(gene=symbols[table["gene"]], var_name=var.index[table["gene"]])[COLUMNS]
+    if not tables:
         raise ValueError(f"obs[{key!r}] has no two groups to compare. Name another column with `key`.")
-    table = table.assign(gene=symbols[table["gene"]], var_name=expression.var.index[table["gene"]])[COLUMNS]
+    table = pd.concat([table.assign(assay=name) for name, table in tables.items()], ignore_index=True)
+    if len(fit.params.get("assay", ())) < 2:
+        table = table[COLUMNS]
+    layer, use_raw = (layer, use_raw) if isinstance(adata, MuData) else fit.matrix(layer, use_raw)
     params = {"groupby": key, "reference": "rest", "method": method, "use_raw": use_raw, "layer": layer}
-    store(data, mod, uns={key_added: markers_entry(table.copy(), params)})
+    store(data, place, uns={key_added: markers_entry(table.copy(), params)})
     return table

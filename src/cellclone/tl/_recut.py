@@ -5,8 +5,8 @@ from importlib import import_module
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.fits import read_fit
-from .._data.modalities import modality
+from .._data.fits import fit_holder, read_fit
+from .._data.modalities import holder
 from .._data.options import check_count
 from .._data.results import check_writable, store
 
@@ -28,7 +28,7 @@ def recut(
     key
         The `key_added` of the fit, such as `"dacal"` or `"scgal"`.
     mod
-        The modality of a MuData. By default it is the first that holds the fit.
+        The modality of a MuData. By default it is a joint fit of several, or else the first that holds the fit.
     copy
         Whether to work on a copy.
 
@@ -46,9 +46,8 @@ def recut(
     ['0', '1']
     """
     check_count("n_clusters", 0 if n_clusters is None else n_clusters)
-    if isinstance(data, MuData) and mod is None:
-        mod = next((name for name, adata in data.mod.items() if key in adata.uns), next(iter(data.mod)))
-    fit = read_fit(modality(data, mod), key, ("dacal", "scgal"))
+    mod = fit_holder(data, key, mod)
+    fit = read_fit(holder(data, mod), key, ("dacal", "scgal"))
     check_writable(fit.adata, copy)
     slots = import_module(f"cellclone._data.{fit.method}_results").recut_slots(fit, n_clusters)
     data = data.copy() if copy else data

@@ -72,7 +72,7 @@ def upgrade(entry: Mapping[str, Any], adata: AnnData, key: str) -> dict[str, Any
         "genes": entry["genes"],
         "projection": {
             "modelled": entry["modelled"],
-            "features": {**features, "axes": features.get("components"), "clip": 10.0},
+            "features": {**features, "axes": features.get("components"), "clip": 10.0, "assay": "rna"},
             "network": {"state": encoder} if encoder else None,
         },
         "encoder": {"linear": balance},

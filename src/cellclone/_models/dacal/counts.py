@@ -1,14 +1,17 @@
 """Counted cells, and what is known of how they were measured."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ..._arrays.blocks import row_slices
 from ..cells import Cells
+
+_ISOTYPE = r"isotype|control|ctrl|igg[-_. ]?[1-4]"
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,32 @@ class Counts:
         return Counts(self.values[rows], self.totals[rows], self.design[rows])
 
 
+@dataclass(frozen=True)
+class Panel:
+    """The `assays` of a matrix, the number of the one `of_column`, and the columns that are isotype `controls`."""
+
+    assays: tuple[str, ...]
+    of_column: NDArray[np.intp]
+    controls: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, assays: Sequence[str], names: Sequence[pd.Index]) -> "Panel":
+        """Describe assays that lie side by side, given the names of each one's features."""
+        controls = [
+            own.astype(str).str.contains(_ISOTYPE, case=False) if assay == "protein" else np.zeros(len(own), bool)
+            for assay, own in zip(assays, names, strict=True)
+        ]
+        return cls(tuple(assays), np.repeat(np.arange(len(names)), list(map(len, names))), np.concatenate(controls))
+
+    def only(self, number: int) -> "Panel":
+        """Return the panel of one of the assays."""
+        own = self.of_column == number
+        return Panel((self.assays[number],), np.zeros(own.sum(), np.intp), self.controls[own])
+
+    def __getitem__(self, columns: NDArray[np.bool_]) -> "Panel":
+        return Panel(self.assays, self.of_column[columns], self.controls[columns])
+
+
 class Selection:
     """Some `rows` of other cells, in rising order, and some of their `columns`. `None` takes all."""
 
@@ -67,7 +96,7 @@ class Selection:
         columns: NDArray[np.intp] | None = None,
     ) -> None:
         self.cells, self.rows = cells, rows
-        self.width: int = cells.width if isinstance(cells, Selection) else cells.shape[1]
+        self.width: int = getattr(cells, "width", cells.shape[1])
         self.columns = None if columns is None or np.array_equal(columns, np.arange(cells.shape[1])) else columns
         self.shape = (
             cells.shape[0] if rows is None else len(rows),

@@ -9,32 +9,17 @@ import torch
 from numpy.typing import NDArray
 
 from ..._arrays.sampling import probe_rows
-from ..._arrays.variable_genes import choose_depth, choose_genes
 from .classifier import cut_components
 from .config import THRESHOLDS, Config
 from .consensus import fit_components
-from .correction import Correction, fit_correction
-from .counts import Counts
+from .correction import Correction
+from .counts import Counts, Panel
 from .denoising import Denoiser
-from .features import Features, fit_scaling, principal_axes
 from .fitted import LANDMARKS, Projection, Trained, TypeModel
+from .joint import Joint, corrected_assay, join_assays
 from .merging import Embedded
 from .neighbours import neighbour_graph
 from .networks import Decoder, Encoder, Layers, finite
-from .rare_axes import with_rare_axes
-
-
-def project(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) -> tuple[Projection, NDArray]:
-    """Find the principal components of the variable genes, and return the cells' scores on them too."""
-    genes = choose_genes(counts.values, counts.design.batches, "default") if genes is None else genes
-    modelled = counts.only(genes)
-    # Full scaling would inflate the noise of rare genes.
-    scaling = fit_scaling(modelled, choose_depth(counts.values, "default"), power=0.5)
-    values = scaling(modelled)
-    axes = principal_axes(values, n_axes)
-    if n_axes is None:
-        axes = with_rare_axes(values, axes, counts.design.batches)
-    return Projection(genes, Features(scaling.depth, scaling.mean, scaling.scale, axes)), values @ axes
 
 
 def _spherical(points: NDArray[np.float32], linear: NDArray[np.float32]) -> Encoder:
@@ -60,27 +45,44 @@ class Autoencoded(NamedTuple):
     decoder: Decoder
     landmarks: NDArray[np.float32]
     history: pd.DataFrame
+    joint: Joint | None
 
 
 def embed_sample(
-    counts: Counts, genes: NDArray[np.bool_] | None, config: Config, seed: int, device: torch.device
+    counts: Counts,
+    genes: NDArray[np.bool_] | None,
+    config: Config,
+    seed: int,
+    device: torch.device,
+    panel: Panel | None = None,
 ) -> Autoencoded:
     """Take the sampled cells to principal components, remove the batch effects, and train the autoencoder."""
-    projection, scores = project(counts, genes, config.latent_dim)
-    correction = fit_correction(scores, counts, config.correction)
-    corrected = correction(scores, counts.design)
+    panel, joint = panel or Panel.of(["rna"], [pd.RangeIndex(counts.values.shape[1])]), None
+    if len(panel.assays) == 1:
+        reduced, correction = corrected_assay(counts, genes, panel, config)
+        landmarks = reduced.points[probe_rows(len(counts), LANDMARKS)]
+    else:
+        reduced, joint = join_assays(counts, genes, panel, config)
+        correction, landmarks = Correction(), joint.landmarks
+    projection, corrected, decoded, overdispersed = reduced
 
     encoder = untrained_encoder(corrected, device)
-    points, modelled = encoder(corrected, device), counts.only(projection.modelled)
+    points = encoder(corrected, device)
     graph = neighbour_graph(points)
-    denoiser = Denoiser(points, graph, modelled, projection.features.depth, config, seed, device)
+    denoiser = Denoiser(points, graph, decoded, overdispersed, projection.features.depth, config, seed, device)
     history = denoiser.run()
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
-    decoder = Decoder(Layers.of(denoiser.decoder), of_counts=True)
+    decoder = Decoder(Layers.of(denoiser.decoder).first_outputs(int(projection.modelled.sum())), of_counts=True)
 
+<<<<<<< HEAD
     cells = Embedded(points, graph, finite(encoder(corrected, device)), modelled, correction.islands(counts.design))
     landmarks = corrected[probe_rows(len(corrected), LANDMARKS)]
     return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history)
+=======
+    cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded)
+    encoder = replace(encoder, donors=None if joint is None else joint.donors)
+    return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history, joint)
+>>>>>>> 20d3c18 (Find cell types from peaks, proteins and several assays at once)
 
 
 def fit_default(
@@ -90,10 +92,11 @@ def fit_default(
     n_clusters: int | None,
     seed: int,
     device: torch.device,
+    panel: Panel | None = None,
 ) -> Trained:
     """Embed the cells, and merge the components of mixtures into types."""
-    steps = embed_sample(counts, genes, config, seed, device)
+    steps = embed_sample(counts, genes, config, seed, device, panel)
     components = fit_components(steps.cells, config, np.random.default_rng(seed), n_clusters)
     classifier = cut_components(components, steps.cells.embedding, n_clusters)
     model = TypeModel(steps.projection, steps.encoder, steps.decoder, classifier, steps.landmarks, config.correction)
-    return Trained(model, steps.correction, steps.history)
+    return Trained(model, steps.correction, steps.history, steps.joint)

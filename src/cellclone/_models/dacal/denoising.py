@@ -1,5 +1,7 @@
 """Train the default preset's autoencoder to place each cell where its neighbours are, whatever its noise and batch."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import torch
@@ -14,7 +16,16 @@ from .config import THRESHOLDS, Config
 from .consensus import mixture_size
 from .counts import Counts
 from .mixture import fit_mixture, likeliest
-from .networks import WEIGHT_DECAY, Adversary, network, poisson_loss, prior_loss, prior_tensors, start_at_mean
+from .networks import (
+    WEIGHT_DECAY,
+    Adversary,
+    mixed_loss,
+    network,
+    poisson_loss,
+    prior_loss,
+    prior_tensors,
+    start_at_mean,
+)
 from .profiles import at_bounded_depth, batch_factors
 
 TERMS = ("neighbours", "expression", "prior", "adversarial", "adversary")
@@ -33,6 +44,7 @@ class Denoiser:
         points: NDArray[np.float32],
         graph: sparse.csr_array,
         counts: Counts,
+        overdispersed: NDArray[np.bool_],
         depth: float,
         config: Config,
         seed: int,
@@ -56,6 +68,8 @@ class Denoiser:
 
         counts = at_bounded_depth(counts)
         self.counts, self.log_depths = tensor(counts.values.toarray()), tensor(np.log(counts.totals / depth))
+        mixed = partial(mixed_loss, overdispersed=torch.tensor(overdispersed, device=device))
+        self.count_loss = mixed if overdispersed.any() else poisson_loss
         # Fitted within components, so that a batch's composition is not taken for its effect on genes.
         self.log_factors = tensor(np.log(batch_factors(counts, components)))
 
@@ -77,7 +91,7 @@ class Denoiser:
 
     def _expression_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         log_rates = self.decoder(embedding) + self.log_depths[rows, None] + self.log_factors[self.batches[rows]]
-        return poisson_loss(log_rates, self.counts[rows]) / self.counts.shape[1]
+        return self.count_loss(log_rates, self.counts[rows]) / self.counts.shape[1]
 
     def _adversarial_losses(self, embedding: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Aim at the batch composition of a cell's own component, so that types of one batch need not mix."""

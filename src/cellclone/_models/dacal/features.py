@@ -1,13 +1,14 @@
-"""From counts to the encoder's input: standardised log expression, or its principal components."""
+"""From counts to the encoder's input: standardised values, or their principal components."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..._arrays.blocks import row_slices
-from ..._arrays.normalise import log_normalise
+from ..._arrays.normalise import PROTEIN_PSEUDOCOUNT, log_normalise, scale_rows
 from ..._arrays.pca import principal_components
 from ..serialise import stored
 from .config import THRESHOLDS
@@ -16,21 +17,40 @@ from .counts import Counts
 CACHED_ENTRIES = 2**20
 
 
+def centred_log_ratios(counts: sparse.csr_array) -> NDArray[np.float32]:
+    """Return each antibody's log count against the cell's mean one, which takes out the cell's staining."""
+    logs = np.log1p(counts.toarray() / np.float32(PROTEIN_PSEUDOCOUNT))
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+def term_frequencies(counts: Counts, depth: float) -> sparse.csr_array:
+    """Give every cell's open peaks the same Euclidean length, so that shallow cells bring no more noise than others."""
+    return scale_rows(counts.values, np.sqrt(depth / np.maximum(counts.totals, 1)))
+
+
 @dataclass(frozen=True)
 class Features:
-    """Scales cells to one `depth`, takes logs, standardises and clips each gene, and projects on any `axes`."""
+    """Normalises cells as their `assay` needs, standardises each feature, and projects on any `axes`."""
 
     depth: float = stored("depth")
     mean: NDArray[np.float32] = stored("mean")
     scale: NDArray[np.float32] = stored("scale")
     axes: NDArray[np.float32] | None = stored("axes", default=None)
     clip: float = stored("clip", default=10.0)
+    assay: str = stored("assay", default="rna")
 
     def __call__(self, counts: Counts) -> NDArray[np.float32]:
         """Transform the counts of the modelled genes, in blocks that stay in a CPU's cache."""
+        if self.assay == "atac" and self.axes is not None:
+            # Centring would make the matrix dense, so it follows the projection.
+            axes = self.axes / self.scale[:, None]
+            return term_frequencies(counts, self.depth) @ axes - self.mean @ axes
         result = np.empty((len(counts), len(self.mean) if self.axes is None else self.axes.shape[1]), np.float32)
         for rows in row_slices(len(counts), len(self.mean), CACHED_ENTRIES):
-            values = log_normalise(counts.values[rows], self.depth, totals=counts.totals[rows]).toarray()
+            if self.assay == "protein":
+                values = centred_log_ratios(counts.values[rows])
+            else:
+                values = log_normalise(counts.values[rows], self.depth, totals=counts.totals[rows]).toarray()
             values -= self.mean
             values /= self.scale
             values.clip(-self.clip, self.clip, out=values)

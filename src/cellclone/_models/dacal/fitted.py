@@ -1,6 +1,7 @@
 """What a fit leaves: the model that is stored, and what only the cells of the fit need."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -52,8 +53,18 @@ class TypeModel:
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, the `correction` of the batches that it was fitted on, and each epoch's losses."""
+    """A model, the `correction` of the batches that it was fitted on, and each epoch's losses.
+
+    With several assays, the model reads the first, and `joint` takes all of them to corrected points.
+    """
 
     model: TypeModel
     correction: Correction
     history: pd.DataFrame
+    joint: Callable[[Counts, torch.device], NDArray[np.float32]] | None = None
+
+    def embed(self, counts: Counts, device: torch.device) -> NDArray[np.float32]:
+        """Embed cells of the fitted batches."""
+        if self.joint is not None:
+            return replace(self.model.encoder, donors=None)(self.joint(counts, device), device)
+        return self.model.encoder(self.correction(self.model.projection(counts, device), counts.design), device)

@@ -13,15 +13,13 @@ from ..runtime import seeded
 from ..sample import affordable_rows
 from .classifier import cut_components
 from .config import PRESETS, Config
-from .correction import Correction
-from .counts import Counts, Design, Selection
+from .counts import Counts, Design, Panel, Selection
 from .default import fit_default
 from .fitted import Trained, TypeModel
 from .paper import fit_paper
 from .profiles import Profiles, at_bounded_depth
 from .screening import Screened, screened_sample
 
-_FITS = {"default": fit_default, "paper": fit_paper}
 # Among many types, the sample grows to hold this many cells of the average one.
 _CELLS_PER_TYPE = 500
 
@@ -43,8 +41,12 @@ def fit_sample(
     n_clusters: int | None,
     seed: int,
     device: torch.device,
+    panel: Panel | None = None,
 ) -> Trained:
-    """Fit a preset to cells in memory. `genes` are the ones to model, instead of the variable ones."""
+    """Fit a preset to cells in memory. `genes` are the ones to model, instead of the variable ones.
+
+    Without a `panel`, the counts are of RNA.
+    """
     if len(counts) < 2:
         raise ValueError("All cells have the same expression profile, so there is nothing to cluster. Check `layer`.")
     if np.count_nonzero(counts.values.sum(axis=0)[slice(None) if genes is None else genes]) < 2:
@@ -52,12 +54,15 @@ def fit_sample(
             "Fewer than 2 genes have counts in all batches, so there is nothing to cluster. Check `layer`."
         )
     with seeded(seed, device):
-        return _FITS[config.preset](counts, genes, config, n_clusters, seed, device)
+        if config.preset == "paper":
+            return fit_paper(counts, genes, config, n_clusters, seed, device)
+        return fit_default(counts, genes, config, n_clusters, seed, device, panel)
 
 
 def fit(
     cells: Selection,
     names: pd.Index,
+    panel: Panel,
     design: Design,
     genes: NDArray[np.bool_] | None,
     config: Config,
@@ -65,12 +70,13 @@ def fit(
     seed: int,
     device: torch.device,
 ) -> tuple[TypeModel, Prediction, pd.DataFrame]:
-    """Return the model, its prediction for every cell, and the history of its losses. `names` are the genes'."""
+    """Return the model, its prediction for every cell, and the history of its losses. `names` are the features'."""
 
     def draw_and_fit(size: int) -> tuple[Screened, Trained]:
-        sample = screened_sample(cells, design, size, seed)
+        sample = screened_sample(cells, design, size, seed, panel=panel)
         chosen = None if genes is None else genes[sample.measured]
-        return sample, on_first_rank(lambda: fit_sample(sample.counts, chosen, config, n_clusters, seed, device))
+        kept = panel[sample.measured]
+        return sample, on_first_rank(lambda: fit_sample(sample.counts, chosen, config, n_clusters, seed, device, kept))
 
     sample, trained = draw_and_fit(config.max_cells)
     wanted = _CELLS_PER_TYPE * trained.model.classifier.components.n_types
@@ -79,20 +85,23 @@ def fit(
         sample, trained = draw_and_fit(wanted)
 
     measured = Selection(cells, columns=np.flatnonzero(sample.measured))
-    prediction = predict(trained.model, trained.correction, measured, design, sample.least_totals, device)
+    prediction = predict(trained, measured, design, sample.least_totals, device)
     model, prediction = _numbered_by_size(trained.model, prediction)
+    counts, rows, first = sample.counts, sample.rows, panel.of_column == 0
+    if not first.all():
+        counts = Counts.of(counts.values[:, first[sample.measured]], counts.design)
+        counts, rows = counts[counts.totals > 0], rows[counts.totals > 0]
     model = replace(
         model,
-        genes=names[sample.measured],
-        profiles=Profiles.of(at_bounded_depth(sample.counts), prediction.subtypes[sample.rows]),
+        genes=names[sample.measured & first],
+        profiles=Profiles.of(at_bounded_depth(counts), prediction.subtypes[rows]),
         profile_types=model.classifier.type_of_subtype,
     )
     return model, prediction, trained.history
 
 
 def predict(
-    model: TypeModel,
-    correction: Correction,
+    trained: Trained,
     cells: Selection,
     design: Design,
     least_totals: NDArray[np.floating],
@@ -102,8 +111,8 @@ def predict(
 
     def predict_block(rows: slice) -> tuple[NDArray, ...]:
         counts = Counts.of(cells.read(rows), design[rows])
-        embedding = model.encoder(correction(model.projection(counts, device), counts.design), device)
-        return embedding, counts.totals < least_totals[counts.design.batches], *model.classifier(embedding)
+        embedding = trained.embed(counts, device)
+        return embedding, counts.totals < least_totals[counts.design.batches], *trained.model.classifier(embedding)
 
     blocks = shared_map(predict_block, cells.slices(), "Labelling cells")
     embedding, outliers, subtypes, confidence = (np.concatenate(parts) for parts in zip(*blocks, strict=True))

@@ -1,10 +1,13 @@
 """Exact nearest neighbours of a bounded number of cells."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.neighbors import kneighbors_graph
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
+from ..serialise import stored
 from .config import THRESHOLDS
 
 
@@ -26,3 +29,30 @@ def mutual_pairs(first: NDArray[np.float32], second: NDArray[np.float32]) -> tup
 
     mutual = (distances <= reach(distances)[:, None]) & (distances <= reach(distances.T.copy()))
     return np.divmod(np.flatnonzero(mutual), len(second))
+
+
+def nearest_rows(complete: NDArray[np.float32], points: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    """Return the `complete` rows nearest to each point in the columns that it has, if it has some but not all."""
+    nearest, known = np.zeros((len(points), min(count, len(complete))), np.intp), np.isfinite(points)
+    partial = known.any(axis=1) & ~known.all(axis=1)
+    for columns in np.unique(known[partial], axis=0):
+        rows = (known == columns).all(axis=1)
+        search = NearestNeighbors(n_neighbors=nearest.shape[1], algorithm="brute").fit(complete[:, columns])
+        nearest[rows] = search.kneighbors(points[rows][:, columns], return_distance=False)
+    return nearest
+
+
+@dataclass(frozen=True)
+class Donors:
+    """The joint `points` of cells that have every assay, and the `weights` that each dimension was given."""
+
+    points: NDArray[np.float32] = stored("points")
+    weights: NDArray[np.float32] = stored("weights")
+
+    def __call__(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Weight points, and fill their NaN, and any last columns that they lack, with the nearest donors' mean."""
+        points = (
+            np.pad(points, [(0, 0), (0, len(self.weights) - points.shape[1])], constant_values=np.nan) * self.weights
+        )
+        guesses = self.points[nearest_rows(self.points, points, THRESHOLDS.neighbours)].mean(axis=1)
+        return np.where(np.isfinite(points), points, guesses)

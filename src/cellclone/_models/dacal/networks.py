@@ -16,10 +16,13 @@ from ..serialise import stored
 from ..training import adam
 from .config import Config
 from .mixture import Gaussians, log_joint
+from .neighbours import Donors
 
 WEIGHT_DECAY = 0.01
 # Caps the Poisson rate far above any count, so that it cannot overflow.
 _LARGEST_LOG_RATE = 15.0
+# An antibody varies by about half of its level between cells of one type.
+_INVERSE_DISPERSION = 4.0
 
 
 def network(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
@@ -64,15 +67,17 @@ class Encoder:
 
     Points much longer than `radius` keep only their direction, as under the cosine distance, since their length
     mostly reflects their depth. Those near the centre have no direction to speak of, and keep their place.
+    After a joint fit, it takes the points of the first assay, and `donors` supply the others.
     """
 
     linear: NDArray[np.float32] = stored("linear")
     radius: float | None = stored("radius", default=None)
     residual: Layers | None = stored("residual", default=None)
+    donors: Donors | None = stored("donors", default=None)
 
     def __call__(self, points: NDArray[np.float32], device: torch.device) -> NDArray[np.float32]:
         """Embed points. On the sphere, each dimension has a variance of about 1."""
-        points = points @ self.linear
+        points = (points if self.donors is None else self.donors(points)) @ self.linear
         if self.radius is not None:
             points /= np.sqrt((np.square(points).sum(axis=1, keepdims=True) + self.radius**2) / (2 * points.shape[1]))
         return points if self.residual is None else points + self.residual(points, device)
@@ -98,6 +103,13 @@ def poisson_loss(log_rates: Tensor, values: Tensor) -> Tensor:
     """Return a cell's mean negative log-likelihood, without the term that depends on the values alone."""
     log_rates = log_rates.clamp(max=_LARGEST_LOG_RATE)
     return (log_rates.exp() - values * log_rates).sum(dim=1).mean()
+
+
+def mixed_loss(log_rates: Tensor, values: Tensor, overdispersed: Tensor) -> Tensor:
+    """Return `poisson_loss`, but with a negative binomial likelihood in the `overdispersed` columns."""
+    log_rates = log_rates.clamp(max=_LARGEST_LOG_RATE)
+    wide = (values + _INVERSE_DISPERSION) * (log_rates.exp() + _INVERSE_DISPERSION).log()
+    return (torch.where(overdispersed, wide, log_rates.exp()) - values * log_rates).sum(dim=1).mean()
 
 
 def start_at_mean(decoder: nn.Sequential, values: Tensor, exposure: float) -> None:

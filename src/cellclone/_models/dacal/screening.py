@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -11,7 +12,9 @@ from ..._settings import logger
 from ..ranks import shared_map
 from ..sample import draw_sample
 from .config import THRESHOLDS
-from .counts import Counts, Design, Selection
+from .counts import Counts, Design, Panel, Selection
+
+_MOST_PEAKS = 200_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,24 @@ def measured_genes(counts: sparse.csr_array, batches: NDArray[np.integer]) -> ND
     return ~(absent[padded].any(axis=0) & (rates > 0))
 
 
+def _usable_features(counts: sparse.csr_array, design: Design, panel: Panel) -> NDArray[np.bool_]:
+    """Mark the commonest peaks, and the other features that were measured in every batch that has their assay."""
+    usable = np.ones(counts.shape[1], bool)
+    for number, assay in enumerate(panel.assays):
+        columns = panel.of_column == number
+        if assay == "atac":
+            cells = counts.sum(axis=0)[columns]
+            usable[columns] = (cells > 1) & (np.argsort(np.argsort(-cells, kind="stable")) < _MOST_PEAKS)
+            continue
+        own = counts if columns.all() else counts[:, columns]
+        has = np.diff(own.indptr) > 0
+        for levels in design.factors.T if has.any() else ():
+            usable[columns] &= measured_genes(own if has.all() else own[has], levels[has])
+        if n_padded := np.sum(~usable[columns]):
+            logger.info("%d features are left out, since some batches did not measure them.", n_padded)
+    return usable
+
+
 def _distinct_in_order(counts: Counts) -> NDArray[np.intp]:
     """Order cells by their content and drop copies, so that neither their order nor their repeats shape a model."""
     fingerprints = counts.values @ np.sqrt(np.arange(counts.values.shape[1]) + np.pi)
@@ -55,7 +76,9 @@ def _distinct_in_order(counts: Counts) -> NDArray[np.intp]:
     return order[np.r_[True, is_new]]
 
 
-def screened_sample(cells: Selection, design: Design, size: int, seed: int, *, find_padding: bool = True) -> Screened:
+def screened_sample(
+    cells: Selection, design: Design, size: int, seed: int, *, panel: Panel | None = None, find_padding: bool = True
+) -> Screened:
     """Draw up to about `size` cells that are deep enough, and leave out the genes that a batch was padded with."""
     sample = draw_sample(cells, design.batches, size, seed)
     if n_empty := int(design.batches.max()) + 1 - len(np.unique(sample.groups)):
@@ -70,12 +93,11 @@ def screened_sample(cells: Selection, design: Design, size: int, seed: int, *, f
         sample = draw_sample(cells, np.where(totals >= least[design.batches], design.batches, -1), size, seed)
 
     design = design[sample.rows]
-    measured = np.ones(cells.shape[1], bool)
-    for levels in design.factors.T if find_padding else ():
-        measured &= measured_genes(sample.counts, levels)
-    if not measured.all():
-        logger.info("%d genes are left out, since some batches did not measure them.", np.sum(~measured))
+    panel = panel or Panel.of(["rna"], [pd.RangeIndex(cells.shape[1])])
+    measured = _usable_features(sample.counts, design, panel) if find_padding else np.ones(cells.shape[1], bool)
     counts = Counts.of(sample.counts if measured.all() else sample.counts[:, measured], design)
+    rows = sample.rows
+    del sample  # It is as large as each of the two copies below.
     order = _distinct_in_order(counts)
     order = order[counts.totals[order] > 0]
     if len(np.unique(design.batches[order])) < len(least):
@@ -83,4 +105,4 @@ def screened_sample(cells: Selection, design: Design, size: int, seed: int, *, f
             "Some batches share no measured gene with the others. Give all batches the same kind of gene names "
             "before joining them."
         )
-    return Screened(counts[order], sample.rows[order], measured, least)
+    return Screened(counts[order], rows[order], measured, least)

@@ -1,0 +1,243 @@
+"""Tell which assays the data hold, and read them side by side as counts."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from anndata.abc import CSCDataset, CSRDataset
+from mudata import MuData
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from .._arrays.blocks import row_slices
+from .._arrays.normalise import PROTEIN_PSEUDOCOUNT
+from .._arrays.sampling import probe_rows
+from .._genome.gene_names import as_texts, find_column
+from .._settings import logger
+from .expression import LARGEST_LOG, Expression, gene_columns
+from .fits import Fit
+from .modalities import modality, select_features, select_matrix
+from .rows import dense, row_major
+
+ASSAYS = ("rna", "protein", "atac")
+# What people call these assays, as the name of a modality or in `var["feature_types"]`.
+_NAMES = {
+    "protein": r"^(?:prot|proteins?|adts?|cite|cite.?seq|antibod.*)$",
+    "atac": r"^(?:(?:s[cn])?atac.*|peaks?|tiles?)$",
+}
+_PEAK_NAME = r"^[\w.]+[:_-]\d{2,}[-_]\d{2,}$"
+# Hashtags come as antibodies, but mark samples.
+_HASHTAG = r"hashtag|^(?:hto|cmo)(?![a-z])"
+_MOST_PROTEINS, _MOST_PEAKS = 5000, 10_000_000
+# Blocks of peaks are sized for cells that have this many open.
+_OPEN_PEAKS = 20_000
+
+
+def assay_columns(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
+    """Mark the features that `var` gives to this assay, or all of them if it gives it none."""
+    if assay == "rna":
+        return gene_columns(var)
+    own = _typed(var, assay)
+    own = own | ~own.any()
+    return own & ~as_texts(var.index).str.contains(_HASHTAG, case=False) if assay == "protein" else own
+
+
+def _typed(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
+    kinds = find_column(var, ["feature_types", "feature_type", "modality"])
+    return (
+        np.zeros(len(var), bool) if kinds is None else np.array(as_texts(kinds).str.contains(_NAMES[assay], case=False))
+    )
+
+
+def assays_in(var: pd.DataFrame, mod: str | None = None) -> list[str]:
+    """Name the assays among these features, RNA first: by their types, the modality's name, or names like peaks'."""
+    typed = [assay for assay in _NAMES if (_typed(var, assay) & assay_columns(var, assay)).sum() > 2]
+    if typed:
+        has_genes = (gene_columns(var) & ~np.any([_typed(var, assay) for assay in _NAMES], axis=0)).any()
+        return ["rna", *typed] if has_genes else typed
+    named = [assay for assay, pattern in _NAMES.items() if pd.Index([mod or ""]).str.contains(pattern, case=False)[0]]
+    like_peaks = np.mean(as_texts(var.index[probe_rows(len(var), 1000)]).str.contains(_PEAK_NAME)) > 0.5
+    return named[:1] or ["atac" if like_peaks else "rna"]
+
+
+class _Peaks(Expression):
+    """Serves whether each peak is open, which is the same for reads, fragments and normalised values."""
+
+    def _scales_by_batch(self) -> list:
+        return []
+
+    def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
+        block = self._stored(rows)
+        return sparse.csr_array((np.ones_like(block.data), block.indices, block.indptr), block.shape)
+
+
+class _Proteins(Expression):
+    """Serves antibody counts. CLR or other log values, even negative ones, become the counts that would give them."""
+
+    def __init__(self, adata: AnnData, layer: str | None, use_raw: bool) -> None:
+        matrix, self.var = select_matrix(adata, layer, use_raw)
+        self.matrix, self.shape = row_major(matrix), matrix.shape
+        probe = self._values(probe_rows(self.shape[0], 256))
+        self._signed = probe.min() < 0
+        self._logs = self._signed or (probe.max() <= LARGEST_LOG and np.any(probe != np.rint(probe)))
+        # dsb gives standard deviations of the background, which reach several times further than logs of counts.
+        self._unit = max(1, probe.max() / 10) if self._signed else 1
+
+    def _values(self, rows: slice | NDArray[np.integer]) -> NDArray[np.float32]:
+        values = dense(self.matrix[rows], np.float32)
+        if np.isinf(values).any():
+            raise ValueError("The protein matrix has infinite values. Point `layer=` at counts or CLR values.")
+        return np.nan_to_num(values)
+
+    def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
+        values = self._values(rows)
+        if self._logs:
+            logs = (values / np.float32(self._unit)).clip(max=LARGEST_LOG)
+            values = PROTEIN_PSEUDOCOUNT * (np.exp(logs) * (values != 0) if self._signed else np.expm1(logs))
+        return sparse.csr_array(values.clip(0))
+
+
+def open_assay(
+    adata: AnnData, assay: str, layer: str | None, use_raw: bool, batches: pd.Categorical | None = None
+) -> Expression:
+    """Serve the matrix of an AnnData as this assay's counts, with the columns of any other assays still in it."""
+    if assay == "protein":
+        return _Proteins(adata, layer, use_raw)
+    return (_Peaks if assay == "atac" else Expression)(adata, layer, use_raw, batches=batches)
+
+
+class Assay:
+    """The features of one assay, for the cells of the object that takes the results. Absent cells have no counts."""
+
+    def __init__(
+        self, name: str, kind: str, source: Expression, rows: NDArray[np.intp] | None, columns: NDArray[np.bool_]
+    ) -> None:
+        self.name, self.kind, self.source, self.rows = name, kind, source, rows
+        self.columns = np.flatnonzero(columns)
+        self.var = source.var.iloc[self.columns]
+        self.shape = (source.shape[0] if rows is None else len(rows), len(self.columns))
+        if len(self.columns) > (limit := {"protein": _MOST_PROTEINS, "atac": _MOST_PEAKS}.get(kind, np.inf)):
+            raise ValueError(
+                f"{name!r} has {len(self.columns):,} features, and the limit for {kind} is {limit:,}. Check `assay`."
+            )
+        is_sparse = sparse.issparse(source.matrix) or isinstance(source.matrix, CSRDataset | CSCDataset)
+        self.width = min(source.shape[1], _OPEN_PEAKS) if kind == "atac" and is_sparse else source.shape[1]
+
+    def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
+        """Return the counts of a slice of rows, or of rows in rising order."""
+        if self.rows is None:
+            block = self.source.read(rows)
+        else:
+            wanted, places = np.unique(np.append(self.rows[rows], -1), return_inverse=True)
+            blocks = [sparse.csr_array((1, self.source.shape[1]), dtype=np.float32)]
+            blocks += [self.source.read(wanted[1:])] if len(wanted) > 1 else []
+            block = sparse.vstack(blocks, format="csr")[places[:-1]]
+        return block if self.shape[1] == block.shape[1] else block[:, self.columns]
+
+    def blocks(self) -> Iterator[tuple[slice, sparse.csr_array]]:
+        """Yield every block of counts with its place."""
+        return ((rows, self.read(rows)) for rows in row_slices(self.shape[0], self.width))
+
+
+def _rows_in(mdata: MuData, mod: str) -> NDArray[np.intp] | None:
+    """Return the row of each of the MuData's cells in a modality, or -1. `None` says that they are the same."""
+    names = mdata.mod[mod].obs_names
+    if names.equals(mdata.obs_names):
+        return None
+    if not names.is_unique or not names.isin(mdata.obs_names).all():
+        raise ValueError(
+            f"The cells of {mod!r} cannot be matched with those of the MuData. Give each cell a name of its own, the "
+            "same in every modality, and call `mdata.update()`."
+        )
+    return names.get_indexer(mdata.obs_names)
+
+
+def open_assays(
+    data: AnnData | MuData,
+    mod: str | Sequence[str] | None,
+    assay: str | Sequence[str],
+    layer: str | None,
+    use_raw: bool,
+    batches: pd.Categorical | None = None,
+    mask_var: str | ArrayLike | None = None,
+) -> list[Assay]:
+    """Open the assays that `mod` and `assay` name, RNA first. `layer` and `use_raw` apply where they exist.
+
+    A single assay also takes any other features that `mask_var` marks.
+    """
+    is_joint = isinstance(data, MuData) and not isinstance(mod, str | None)
+    if not is_joint and not isinstance(mod, str | None):
+        raise TypeError("A list in `mod` needs a MuData. To join the assays of one matrix, give the list to `assay`.")
+    kinds = [assay] if isinstance(assay, str) else list(assay)
+    mods = list(mod) if is_joint else [mod if isinstance(data, MuData) else None] * len(kinds)
+    kinds = kinds * len(mods) if is_joint and assay == "auto" else kinds
+    if not kinds or set(kinds) - {"auto", *ASSAYS} or len(kinds) != len(mods):
+        raise ValueError(
+            f"`assay` must be 'auto' or one of {ASSAYS}, or a list with one for each in `mod`, not {assay!r}."
+        )
+    if len(set(mods if is_joint else kinds)) < len(mods):
+        raise ValueError(f"`mod={mod!r}` and `assay={assay!r}` name something twice. Name each assay once.")
+    parts = [modality(data, name) for name in mods]
+    with_layer, with_raw = [layer in part.layers for part in parts], [part.raw is not None for part in parts]
+    opened = []
+    for name, kind, part, has_layer, has_raw in zip(mods, kinds, parts, with_layer, with_raw, strict=True):
+        matrix = layer if has_layer or not any(with_layer) else None, use_raw and (has_raw or not any(with_raw))
+        var = select_matrix(part, *matrix)[1]
+        if kind != "auto" and len(mods) > 1 and not is_joint and kind not in assays_in(var):
+            raise ValueError(f"var['feature_types'] marks no {kind} features. Leave it out of `assay`.")
+        kind = assays_in(var, name)[0] if kind == "auto" else kind
+        rows = _rows_in(data, name) if is_joint else None
+        own = batches if rows is None or batches is None else batches[data.obs_names.get_indexer(part.obs_names)]
+        columns = assay_columns(var, kind)
+        if mask_var is not None and len(mods) == 1:
+            columns = columns | select_features(var, mask_var)
+        opened.append(Assay(name if is_joint else kind, kind, open_assay(part, kind, *matrix, own), rows, columns))
+        logger.info("Reading %s as the assay %r.", "the data" if name is None else f"the modality {name!r}", kind)
+    return sorted(opened, key=lambda part: ASSAYS.index(part.kind))
+
+
+def fitted_assays(data: AnnData | MuData, fit: Fit, mod: str | None, layer: str | None, use_raw: bool) -> list[Assay]:
+    """Open what a fit read, or only the modality `mod`, or another matrix of the same assays."""
+    kinds = [str(kind) for kind in fit.params.get("assay", ["auto"])]
+    if not isinstance(fit.adata, MuData):
+        return open_assays(data, mod, kinds, *fit.matrix(layer, use_raw))
+    fitted = dict(zip(fit.params["mod"], kinds, strict=True))
+    mods = [name for name in fitted if name in data.mod] if mod is None else [mod]
+    if layer is None and not use_raw:
+        parts, layer = [modality(data, name) for name in mods], fit.params.get("layer")
+        layer = layer if any(layer in part.layers for part in parts) else None
+        use_raw = bool(fit.params.get("use_raw")) and any(part.raw is not None for part in parts)
+    return open_assays(
+        data, mods, [fitted.get(name, "auto") for name in mods], None if layer == "X" else layer, use_raw
+    )
+
+
+def chosen_features(assays: Sequence[Assay], mask_var: str | ArrayLike | None) -> pd.Series | None:
+    """Resolve `mask_var` for the assays' features, side by side. An assay without that column is not restricted."""
+    lacking = [isinstance(mask_var, str) and mask_var not in assay.var for assay in assays]
+    masks = [
+        pd.Series(True, assay.var.index)
+        if lacks and not all(lacking)
+        else pd.Series(select_features(assay.source.var, mask_var)[assay.columns], assay.var.index)  # type: ignore[index]
+        for assay, lacks in zip(assays, lacking, strict=True)
+        if mask_var is not None
+    ]
+    return pd.concat(masks) if masks else None
+
+
+class SideBySide:
+    """The columns of several assays, as one matrix."""
+
+    def __init__(self, assays: Sequence[Assay]) -> None:
+        self.assays, self.width = assays, sum(assay.width for assay in assays)
+        self.shape = (assays[0].shape[0], sum(assay.shape[1] for assay in assays))
+
+    def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
+        """Return the counts of a slice of rows, or of rows in rising order."""
+        blocks = [assay.read(rows) for assay in self.assays]
+        return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+
+    def blocks(self) -> Iterator[tuple[slice, sparse.csr_array]]:
+        """Yield every block of counts with its place."""
+        return ((rows, self.read(rows)) for rows in row_slices(self.shape[0], self.width))

@@ -25,7 +25,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 import cellclone as cc
-from cellclone._models.dacal import consensus, default, denoising
+from cellclone._models.dacal import assays, consensus, default, denoising
 from cellclone._models.dacal.config import PRESETS, THRESHOLDS
 
 SEEDS = range(3)
@@ -157,7 +157,7 @@ def ablation() -> list[dict]:
         "no decoder": patch.object(denoising.Denoiser, "_expression_loss", lambda *_: zero),
         "no prior": thresholds(prior_weight=0),
         "one shift a batch": thresholds(offset_rounds=0),
-        "no axes for rare types": patch.object(default, "with_rare_axes", lambda _values, axes, _batches: axes),
+        "no axes for rare types": patch.object(assays, "with_rare_axes", lambda _values, axes, _batches: axes),
         "one resample": thresholds(resamples=1),
     }
     rows = []

@@ -125,10 +125,11 @@ def test_counted_and_binary_peaks_agree():
     np.testing.assert_array_equal(counted.obsm["X_dacal"], binary.obsm["X_dacal"])
 
 
-def test_a_batch_effect_on_peaks_is_removed():
+@pytest.mark.parametrize("kept", [0, 0.3])
+def test_a_batch_effect_on_peaks_is_removed(kept):
     adata = peaks(depths=np.full(N_CELLS, 3.0))
     lost = np.outer(adata.obs["batch"] == "b", np.arange(adata.n_vars) % 3 == 0)
-    adata.X = sparse.csr_matrix(adata.X.toarray() * ~lost)
+    adata.X = sparse.csr_matrix(adata.X.toarray() * (~lost | (np.random.default_rng(0).random(lost.shape) < kept)))
     assert score(labels(adata, batch_key="batch")) > 0.97
 
 

@@ -1,6 +1,6 @@
 """What is particular to an assay: its features, and the counts that its decoder explains."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,8 @@ class Reduced(NamedTuple):
     points: NDArray[np.float32]
     decoded: Counts
     overdispersed: NDArray[np.bool_]
+    # Once the points are corrected, this tells the cells whose batches were laid on each other.
+    islands: Any = None
 
 
 def _genes(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) -> Reduced:

@@ -64,7 +64,7 @@ def embed_sample(
     else:
         reduced, joint = join_assays(counts, genes, panel, config)
         correction, landmarks = Correction(), joint.landmarks
-    projection, corrected, decoded, overdispersed = reduced
+    projection, corrected, decoded, overdispersed, islands = reduced
 
     encoder = untrained_encoder(corrected, device)
     points = encoder(corrected, device)
@@ -74,15 +74,9 @@ def embed_sample(
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
     decoder = Decoder(Layers.of(denoiser.decoder).first_outputs(int(projection.modelled.sum())), of_counts=True)
 
-<<<<<<< HEAD
-    cells = Embedded(points, graph, finite(encoder(corrected, device)), modelled, correction.islands(counts.design))
-    landmarks = corrected[probe_rows(len(corrected), LANDMARKS)]
-    return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history)
-=======
-    cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded)
+    cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded, islands)
     encoder = replace(encoder, donors=None if joint is None else joint.donors)
     return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history, joint)
->>>>>>> 20d3c18 (Find cell types from peaks, proteins and several assays at once)
 
 
 def fit_default(

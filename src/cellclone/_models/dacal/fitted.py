@@ -1,7 +1,7 @@
 """What a fit leaves: the model that is stored, and what only the cells of the fit need."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,22 @@ class TypeModel:
     profiles: Profiles | None = stored("profiles", default=None)
     profile_types: NDArray[np.intp] | None = stored("profile_types", default=None)
 
+    def classify(
+        self, points: NDArray[np.float32], device: torch.device
+    ) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float32]]:
+        """Return the embedding, subtype and confidence of corrected points.
+
+        For a cell that lacks an assay, the confidence falls by the share of its donors that would give it another type.
+        """
+        embedding, donors, types = self.encoder(points, device), self.encoder.donors, self.classifier.type_of_subtype
+        subtypes, confidence = self.classifier(embedding)
+        lacking = np.isnan(points).any(axis=1) | (points.shape[1] < len(self.encoder.linear))
+        if donors is not None and lacking.any():
+            completions = donors.completions(points[lacking])
+            votes = types[self.classifier(self.encoder(np.vstack(list(completions)), device))[0]]
+            confidence[lacking] *= np.mean(votes.reshape(len(completions), -1) == types[subtypes[lacking]], axis=0)
+        return embedding, subtypes, confidence
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -63,8 +79,8 @@ class Trained:
     history: pd.DataFrame
     joint: Callable[[Counts, torch.device], NDArray[np.float32]] | None = None
 
-    def embed(self, counts: Counts, device: torch.device) -> NDArray[np.float32]:
-        """Embed cells of the fitted batches."""
+    def points(self, counts: Counts, device: torch.device) -> NDArray[np.float32]:
+        """Return the corrected points of cells of the fitted batches."""
         if self.joint is not None:
-            return replace(self.model.encoder, donors=None)(self.joint(counts, device), device)
-        return self.model.encoder(self.correction(self.model.projection(counts, device), counts.design), device)
+            return self.joint(counts, device)
+        return self.correction(self.model.projection(counts, device), counts.design)

@@ -27,7 +27,9 @@ def corrected_assay(
     correction = fit_correction(
         reduced.points, counts if panel.assays == ("rna",) else reduced.decoded, config.correction
     )
-    return reduced._replace(points=correction(reduced.points, counts.design)), correction
+    return reduced._replace(
+        points=correction(reduced.points, counts.design), islands=correction.islands(counts.design)
+    ), correction
 
 
 def information(points: NDArray[np.float32]) -> float:
@@ -61,9 +63,9 @@ class FittedAssay:
 
 @dataclass(frozen=True)
 class Joint:
-    """Takes the counts of all `assays` to one space, in which the `donors` stand in for those that a cell lacks.
+    """Takes the counts of all `assays` to their points, side by side.
 
-    The `landmarks` are cells as the first assay alone places them.
+    The `donors` stand in for those that a cell lacks. The `landmarks` are cells as the first assay alone places them.
     """
 
     assays: list[FittedAssay]
@@ -71,8 +73,8 @@ class Joint:
     landmarks: NDArray[np.float32]
 
     def __call__(self, counts: Counts, device: torch.device) -> NDArray[np.float32]:
-        """Return the cells' points."""
-        return self.donors(np.hstack([assay(counts, device) for assay in self.assays]))
+        """Return the cells' points, with NaN for the assays that they lack."""
+        return np.hstack([assay(counts, device) for assay in self.assays])
 
 
 def _fit_assay(
@@ -119,7 +121,9 @@ def join_assays(counts: Counts, genes: NDArray[np.bool_] | None, panel: Panel, c
     points = weights * np.hstack([part.points[rows] for part, rows in zip(parts, places, strict=True)])
     known = np.repeat(np.transpose(present), [part.points.shape[1] for part in parts], axis=1)
     donor = complete[nearest_rows(points[complete], np.where(known, points, np.nan), 1)[:, 0]]
-    decoded = [part.decoded[np.where(rows < 0, rows[donor], rows)] for part, rows in zip(parts, places, strict=True)]
+    places = [np.where(rows < 0, rows[donor], rows) for rows in places]
+    decoded = [part.decoded[rows] for part, rows in zip(parts, places, strict=True)]
+    islands = [part.islands[rows] for part, rows in zip(parts, places, strict=True)]
 
     # Every assay keeps its mean depth, and varies between cells as the first does.
     totals = decoded[0].totals
@@ -129,6 +133,7 @@ def join_assays(counts: Counts, genes: NDArray[np.bool_] | None, panel: Panel, c
         np.where(known, points, points[donor]),
         Counts(sparse.hstack(values, format="csr"), totals, counts.design),
         np.concatenate([part.overdispersed for part in parts]),
+        np.unique(islands, axis=1, return_inverse=True)[1].ravel(),
     )
-    donors = Donors(points[complete[probe_rows(len(complete), LANDMARKS)]], weights)
+    donors = Donors(points[complete[probe_rows(len(complete), LANDMARKS)]] / weights, weights)
     return reduced, Joint(list(assays), donors, parts[0].points[probe_rows(len(parts[0].points), LANDMARKS)])

@@ -111,11 +111,12 @@ def predict(
 
     def predict_block(rows: slice) -> tuple[NDArray, ...]:
         counts = Counts.of(cells.read(rows), design[rows])
-        embedding = trained.embed(counts, device)
-        return embedding, counts.totals < least_totals[counts.design.batches], *trained.model.classifier(embedding)
+        return counts.totals < least_totals[counts.design.batches], *trained.model.classify(
+            trained.points(counts, device), device
+        )
 
     blocks = shared_map(predict_block, cells.slices(), "Labelling cells")
-    embedding, outliers, subtypes, confidence = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    outliers, embedding, subtypes, confidence = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     return Prediction(embedding, subtypes, confidence * ~outliers, outliers)
 
 

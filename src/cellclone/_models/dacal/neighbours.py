@@ -44,15 +44,13 @@ def nearest_rows(complete: NDArray[np.float32], points: NDArray[np.float32], cou
 
 @dataclass(frozen=True)
 class Donors:
-    """The joint `points` of cells that have every assay, and the `weights` that each dimension was given."""
+    """The joint `points` of cells that have every assay, and the `weights` of their dimensions."""
 
     points: NDArray[np.float32] = stored("points")
     weights: NDArray[np.float32] = stored("weights")
 
-    def __call__(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Weight points, and fill their NaN, and any last columns that they lack, with the nearest donors' mean."""
-        points = (
-            np.pad(points, [(0, 0), (0, len(self.weights) - points.shape[1])], constant_values=np.nan) * self.weights
-        )
-        guesses = self.points[nearest_rows(self.points, points, THRESHOLDS.neighbours)].mean(axis=1)
-        return np.where(np.isfinite(points), points, guesses)
+    def completions(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Fill the points' NaN, and any last columns that they lack, from each of their nearest donors in turn."""
+        points = np.pad(points, [(0, 0), (0, len(self.weights) - points.shape[1])], constant_values=np.nan)
+        nearest = nearest_rows(self.points * self.weights, points * self.weights, THRESHOLDS.neighbours)
+        return np.where(np.isfinite(points), points, self.points[nearest.T])

@@ -67,7 +67,7 @@ class Encoder:
 
     Points much longer than `radius` keep only their direction, as under the cosine distance, since their length
     mostly reflects their depth. Those near the centre have no direction to speak of, and keep their place.
-    After a joint fit, it takes the points of the first assay, and `donors` supply the others.
+    After a joint fit, `donors` supply the assays that a point lacks, such as all but the first.
     """
 
     linear: NDArray[np.float32] = stored("linear")
@@ -77,7 +77,9 @@ class Encoder:
 
     def __call__(self, points: NDArray[np.float32], device: torch.device) -> NDArray[np.float32]:
         """Embed points. On the sphere, each dimension has a variance of about 1."""
-        points = (points if self.donors is None else self.donors(points)) @ self.linear
+        if self.donors is not None:
+            points = self.donors.completions(points).mean(axis=0) * self.donors.weights
+        points = points @ self.linear
         if self.radius is not None:
             points /= np.sqrt((np.square(points).sum(axis=1, keepdims=True) + self.radius**2) / (2 * points.shape[1]))
         return points if self.residual is None else points + self.residual(points, device)

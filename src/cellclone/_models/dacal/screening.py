@@ -36,7 +36,9 @@ def least_totals(totals: NDArray[np.floating], batches: NDArray[np.integer]) -> 
     return np.minimum(THRESHOLDS.shallow_fraction * np.array(depths, float), THRESHOLDS.shallow_counts)
 
 
-def measured_genes(counts: sparse.csr_array, batches: NDArray[np.integer]) -> NDArray[np.bool_]:
+def measured_genes(
+    counts: sparse.csr_array, batches: NDArray[np.integer], common_rate: float = 0.5
+) -> NDArray[np.bool_]:
     """Mark the genes that no batch is padded with. Another cell type lacks a few common genes, and padding many."""
     sizes = np.bincount(batches)[:, None]
     if len(sizes) == 1:
@@ -45,24 +47,27 @@ def measured_genes(counts: sparse.csr_array, batches: NDArray[np.integer]) -> ND
     absent = detected == 0
     rates = detected.sum(axis=0) / np.maximum((sizes * ~absent).sum(axis=0), 1)
     # In a batch of a few cells, even a common gene can be absent by chance.
-    common = (rates > 0.5) & (rates * sizes > THRESHOLDS.cells_per_component)
+    common = (rates > common_rate) & (rates * sizes > THRESHOLDS.cells_per_component)
     padded = (absent & common).sum(axis=1) > THRESHOLDS.padded_fraction * common.sum(axis=1)
     return ~(absent[padded].any(axis=0) & (rates > 0))
 
 
 def _usable_features(counts: sparse.csr_array, design: Design, panel: Panel) -> NDArray[np.bool_]:
-    """Mark the commonest peaks, and the other features that were measured in every batch that has their assay."""
+    """Mark the features that every batch with their assay measured, but only the commonest of many peaks."""
     usable = np.ones(counts.shape[1], bool)
     for number, assay in enumerate(panel.assays):
-        columns = panel.of_column == number
+        columns, common_rate = panel.of_column == number, 0.5
         if assay == "atac":
             cells = counts.sum(axis=0)[columns]
             usable[columns] = (cells > 1) & (np.argsort(np.argsort(-cells, kind="stable")) < _MOST_PEAKS)
+            # No peak need be open in half of the cells, but the commonest are promoters, which all types share.
+            columns, common_rate = columns & usable, np.quantile(cells, 0.9) / counts.shape[0]
+        if not design.factors.any():
             continue
         own = counts if columns.all() else counts[:, columns]
         has = np.diff(own.indptr) > 0
         for levels in design.factors.T if has.any() else ():
-            usable[columns] &= measured_genes(own if has.all() else own[has], levels[has])
+            usable[columns] &= measured_genes(own if has.all() else own[has], levels[has], common_rate)
         if n_padded := np.sum(~usable[columns]):
             logger.info("%d features are left out, since some batches did not measure them.", n_padded)
     return usable

@@ -124,6 +124,9 @@ def test_the_stored_names_are_those_of_the_format_page():
     for preset in ("default", "paper"):
         cc.tl.dacal(adata, batch_key="batch", preset=preset, max_epochs=1)
         stored |= set(paths(adata.uns["dacal"]["model"]))
+    adata.var["feature_types"] = ["Gene Expression"] * 90 + ["Antibody Capture"] * 10
+    cc.tl.dacal(adata, assay=["rna", "protein"], max_epochs=1)
+    stored |= set(paths(adata.uns["dacal"]["model"]))
     listed = set()
     for cell in re.findall(r"(?m)^\| (`.*?) \|", (Path(__file__).parents[2] / "docs/format/dacal.md").read_text()):
         first, *siblings = re.findall(r"`(.*?)`", cell)

@@ -73,7 +73,7 @@ PLAIN_RULE = merging.MergeRule(
 )
 # One wrong refusal to merge ends all merging, so it costs more than the ARI of that merge alone.
 SPLIT_COST = 2.0
-ALTERED_WEIGHT, SIMULATED_WEIGHT = 0.3, 20.0
+ALTERED_WEIGHT, SIMULATED_WEIGHT = 0.3, 10.0
 # What a wrong split costs in lost types: by itself, and for each unit of ARI.
 ISOLATION_COST, ARI_COST = 0.3, 100.0
 RIDGE = 1e-3

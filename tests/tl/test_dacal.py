@@ -108,7 +108,6 @@ def test_labels_are_nested_and_numbered_by_size(real):
     assert obs["dacal_subtype"].value_counts().min() > 0
 
 
-@pytest.mark.xfail(reason="too few of the doubted cells are mislabelled")
 def test_confidence_is_low_where_cells_are_mislabelled(real):
     obs = fit(real("rna/pancreas_multi")).obs
     wrong = pd.crosstab(obs["dacal"], obs["cell_type"]).idxmax(axis=1)[obs["dacal"]].to_numpy() != obs["cell_type"]

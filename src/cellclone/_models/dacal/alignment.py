@@ -99,14 +99,14 @@ def _close_gaps(
     parts = np.split(weights, np.cumsum([len(link.left) for link in links[:-1]], dtype=int))
     pulls = np.stack([weight.T @ link.gaps(points) for weight, link in zip(parts, links, strict=True)], axis=1)
     strengths = np.stack([weight.sum(axis=0) for weight in parts], axis=1)
-    ends = np.array([link.batches for link in links])
-    identity = sparse.eye_array(len(ridge), format="csr")
-    incidence = identity[ends[:, 0]] - identity[ends[:, 1]]
-    offsets = []
-    for pull, strength in zip(pulls, strengths, strict=True):
-        laplacian = incidence.T @ incidence.multiply(strength[:, None]) + sparse.diags_array(ridge)
-        offsets.append(splu(laplacian.tocsc()).solve(incidence.T @ pull))
-    return np.stack(offsets, axis=1).astype(np.float32)
+    ends, identity = np.array([link.batches for link in links]), sparse.eye_array(len(ridge), format="csr")
+    # One graph of batches for each column of weights, solved together.
+    incidence = sparse.kron(sparse.eye_array(len(pulls)), identity[ends[:, 0]] - identity[ends[:, 1]], format="csr")
+    laplacian = incidence.T @ incidence.multiply(strengths.reshape(-1, 1)) + sparse.diags_array(
+        np.tile(ridge, len(pulls))
+    )
+    offsets = splu(laplacian.tocsc()).solve(incidence.T @ np.vstack(pulls))
+    return offsets.reshape(len(pulls), len(ridge), -1).swapaxes(0, 1).astype(np.float32)
 
 
 def _discounting_metric(shifts: Points, noise: float) -> Points:

@@ -11,6 +11,7 @@ from ..._arrays.blocks import row_slices
 from ..._arrays.labels import indicator, mean_by_label, number_by_size
 from ..hierarchy import contract, cut
 from ..serialise import stored
+from .config import THRESHOLDS
 from .features import CACHED_ENTRIES
 from .mixture import Gaussians, log_joint, softmax
 
@@ -57,17 +58,17 @@ class Classifier:
         if not components.heights_are_probabilities or self.type_of_subtype.max() == 0:
             return np.ones(used.sum(), np.float32)
         types, gaussians = self.type_of_subtype[self.subtype_of_component[used]], components.gaussians[used]
-        weighted = indicator(types).multiply(np.exp(gaussians.log_weights))
-        distances = cdist(weighted @ gaussians.means / weighted.sum(axis=1)[:, None], gaussians.means, "sqeuclidean")
+        weights = indicator(types).toarray() * np.exp(gaussians.log_weights)
+        weights /= weights.sum(axis=1, keepdims=True)
+        distances = cdist(weights @ gaussians.means, gaussians.means, "sqeuclidean")
+        # In units of each type's variance: that between its components, and 1 a dimension within them.
+        distances /= (weights * distances).sum(axis=1, keepdims=True) + len(components.whitening)
         heights = mean_by_label(squareform(cophenet(components.linkage))[np.ix_(used, used)], types)
-        own = indicator(types).toarray() > 0
-
-        def doubt(remoteness: NDArray[np.floating]) -> NDArray[np.floating]:
+        own, support = weights > 0, np.ones(len(types))
+        for remoteness, limit in ((heights / (1 - heights + 1e-6), 1), (distances, THRESHOLDS.between_types)):
             ratios = (remoteness * own).sum(axis=0) / (np.where(own, np.inf, remoteness).min(axis=0) + 1e-6)
-            return ratios**2 / (1 + ratios**2)
-
-        # Were the split wrong, one of its two sides would still be the type.
-        return ((1 - doubt(heights / (1 - heights + 1e-6)) / 2) * (1 - doubt(distances))).astype(np.float32)
+            support *= 1 - THRESHOLDS.most_doubt * ratios**2 / (ratios**2 + limit**2)
+        return support.astype(np.float32)
 
     def __call__(self, embedding: NDArray[np.float32]) -> tuple[Labels, NDArray[np.float32]]:
         """Return each cell's subtype within its likeliest type, and the confidence in that type."""

@@ -101,6 +101,10 @@ class Thresholds:
     state_separation: float = 2.2
     # Divides log-likelihoods, which treat the dimensions of the embedding as independent.
     classifier_temperature: float = 4.0
+    # A group is in doubt once its squared distance from its type is this fraction of that from another.
+    between_types: float = 0.2
+    # Most cells even of a doubtful group have the right type.
+    most_doubt: float = 0.33
 
 
 THRESHOLDS = Thresholds()

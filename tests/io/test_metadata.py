@@ -77,3 +77,8 @@ def test_a_column_of_the_users_is_never_replaced(text_file):
 def test_a_faulty_table_is_refused(text_file, text, message):
     with pytest.raises(ValueError, match=message):
         with_metrics(OBS, text_file(text))
+
+
+def test_one_columns_decimal_commas_tell_how_to_read_another(tmp_path):
+    (tmp_path / "cells.csv").write_text("cell;dose;reads\na;0,5;1.200\nb;1,25;950\n")
+    assert with_metrics(pd.DataFrame(index=["a", "b"]), tmp_path / "cells.csv")["reads"].tolist() == [1200, 950]

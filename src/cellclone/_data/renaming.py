@@ -81,9 +81,10 @@ def _clade_names(clades: pd.Index, clones: list[str], names: Names) -> Names:
     return renamed
 
 
-def _events_renamed(events: pd.DataFrame, names: Names) -> pd.DataFrame:
-    events = events.assign(**{column: _renamed(events[column], names) for column in ("clone", "relative")})
-    return events[events["clone"].astype(str) != events["relative"].astype(str)].reset_index(drop=True)
+def _pairs_renamed(table: pd.DataFrame, names: Names) -> pd.DataFrame:
+    """Rename a table that compares each `clone` with a `relative`, and drop the pairs that are merged."""
+    table = table.assign(**{column: _renamed(table[column], names) for column in ("clone", "relative")})
+    return table[table["clone"].astype(str) != table["relative"].astype(str)].reset_index(drop=True)
 
 
 def _markers_renamed(table: pd.DataFrame, names: Names, fine_names: Names) -> pd.DataFrame:
@@ -139,8 +140,8 @@ def _edits_of(adata: AnnData, column: str, names: Names) -> Slots:
             _column_edits(adata, fit.fine_key, fine, slots)
         if "composition" in entry:
             entry["composition"] = _summed(entry["composition"], entry["composition"].index, coarse)
-        if "events" in entry:
-            entry["events"] = _events_renamed(entry["events"], coarse)
+        for table in entry.keys() & {"events", "rna_support"}:
+            entry[table] = _pairs_renamed(entry[table], coarse)
         _assignment_edits(fit, coarse, entry, slots)
     markers = adata.uns.get(f"{fit.key}_markers")
     if (table := stored_markers(markers)) is not None:

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from ..io._metadata import _same_values
+from ..io._metadata import same_values
 from ..io._originals import unused_name
 from ..io._sheets import Sheet, read_sheet
 from ._inputs import one_path_per_sample
@@ -75,7 +75,7 @@ def _add_sheet(sheet: Sheet, adata: AnnData, inputs: pd.Categorical) -> None:
             values = values.cat.set_categories(column[column.isin(values.unique())].dropna().astype(object).unique())
         if name not in adata.obs:
             adata.obs[name] = values.array
-        elif not _same_values(adata.obs[name], values):
+        elif not same_values(adata.obs[name], values):
             raise ValueError(
                 f"The data already have a column {name!r}, with other values than {sheet.source}. Rename one."
             )

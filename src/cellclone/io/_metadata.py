@@ -53,7 +53,8 @@ def _cell_column(rows: Chunk, cells: pd.Index) -> int:
     return best
 
 
-def _same_values(ours: pd.Series, theirs: pd.Series) -> bool:
+def same_values(ours: pd.Series, theirs: pd.Series) -> bool:
+    """Tell whether two columns agree, as values or as text."""
     ours, theirs = ours.astype(object), theirs.astype(object)
     given = ours.notna().to_numpy()
     if not np.array_equal(given, theirs.notna()):
@@ -61,7 +62,8 @@ def _same_values(ours: pd.Series, theirs: pd.Series) -> bool:
     return all(one == other or str(one) == str(other) for one, other in zip(ours[given], theirs[given], strict=True))
 
 
-def _warn_of_respelt_labels(metrics: pd.DataFrame, path: StrPath) -> None:
+def warn_of_respelt_labels(metrics: pd.DataFrame, path: StrPath) -> None:
+    """Warn of labels that differ only in their letter case or spacing."""
     for name, column in metrics.select_dtypes("category").items():
         labels = column.cat.categories.astype(str)
         if (alike := name_keys(labels).duplicated(keep=False)).any():
@@ -76,7 +78,7 @@ def with_metrics(obs: pd.DataFrame, path: StrPath, labels: Collection[str] = ())
     """
     rows = open_table(path, CELL).read()
     metrics = _by_cell(rows, _cell_column(rows, obs.index), labels)
-    _warn_of_respelt_labels(metrics, path)
+    warn_of_respelt_labels(metrics, path)
     absent = obs.index.difference(metrics.index)
     if len(absent):
         warnings.warn(f"{path} has no metrics for {len(absent)} cells, such as {absent[0]!r}.", stacklevel=3)
@@ -85,6 +87,6 @@ def with_metrics(obs: pd.DataFrame, path: StrPath, labels: Collection[str] = ())
     metrics = metrics.reindex(obs.index)
     shared = [name for name in metrics if name in obs]
     for name in shared:
-        if not _same_values(obs[name], metrics[name]):
+        if not same_values(obs[name], metrics[name]):
             raise ValueError(f"The data already have a column {name!r}, with other values than {path}. Rename one.")
     return metrics.drop(columns=shared)

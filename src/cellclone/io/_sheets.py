@@ -1,15 +1,13 @@
 """Read a sheet of samples: a row for each, with its name, perhaps its file, and anything else that describes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from ._metadata import _warn_of_respelt_labels
-from ._tables import Chunk, Dialect, annotation_frame, open_table
-from ._tables.spellings import decimal_mark
+from ._metadata import warn_of_respelt_labels
+from ._tables import Chunk, annotation_frame, open_table
 
 _NAME = ("sample", "sample_id", "sample_name", "name")
 _PATH = ("path", "file", "input", "folder", "filename", "file_path")
@@ -46,18 +44,12 @@ def _paths(rows: Chunk, column: int, folder: Path) -> list[Path]:
     return paths
 
 
-def _with_decimal_mark(rows: Chunk) -> Chunk:
-    """Judge the mark by all columns, since one alone may not show whether its "1.200" is over a thousand."""
-    fields = pa.chunked_array([[field for row in rows.table.sample for field in row]], pa.string())
-    return replace(rows, table=replace(rows.table, dialect=Dialect(decimal=decimal_mark(fields))))
-
-
 def read_sheet(path: Path, labels: list[str]) -> Sheet:
     """Read the sheet. The columns that `labels` names stay text, whatever they look like."""
     table = open_table(path, (*_NAME, *_PATH, *labels))
     if not table.has_header:
         table.require(*_NAME)
-    rows, name_column, path_column = _with_decimal_mark(table.read()), table.find(*_NAME), table.find(*_PATH)
+    rows, name_column, path_column = table.read(), table.find(*_NAME), table.find(*_PATH)
     if name_column is None and path_column is None:
         # The rows then go by a column of the data, such as the donor.
         name_column = next(column for column, name in enumerate(table.names) if name)
@@ -67,5 +59,5 @@ def read_sheet(path: Path, labels: list[str]) -> Sheet:
         key = table.names[name_column].replace("/", "_")
         labels = [*labels, key]
     described = annotation_frame(rows, [column for column in range(len(table.names)) if column != path_column], labels)
-    _warn_of_respelt_labels(described, path)
+    warn_of_respelt_labels(described, path)
     return Sheet(path, described, key, [] if path_column is None else _paths(rows, path_column, path.parent))

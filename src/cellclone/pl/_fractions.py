@@ -73,7 +73,9 @@ def plotted_fractions(
     colors = {name: known[name] for name in [*labels.categories, *normal] if name in normal}
 
     def in_order(column: pd.Series) -> pd.Categorical:
-        return pd.Categorical(column.map(value_name).astype(object), [*orders[column.name], UNLABELLED])
+        return pd.Categorical(
+            column.map(value_name).astype(object), list(dict.fromkeys([*orders[column.name], UNLABELLED]))
+        )
 
     table = table.sort_values(columns, key=in_order, kind="stable")
     titles = pd.Series("", table.index) if facet_key is None else table[facet_key].astype(object).map(value_name)

@@ -2,22 +2,34 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from .chunks import Chunk
-from .spellings import MISSING
+from .spellings import MISSING, decimal_mark
 
 _IDENTIFIER_NAME = re.compile(
     r"(^|[\W_])(id|name|label|barcode|donor|patient|subject|sample|batch|library|plate|well|clone|cluster)$", re.I
 )
 
 
+def _with_decimal_mark(rows: Chunk) -> Chunk:
+    """Judge the mark by all columns, since one alone may not show whether its "1.200" is over a thousand."""
+    table = rows.table
+    if table.dialect is None or table.decimal is not None:
+        return rows
+    fields = pa.chunked_array([[field for row in table.sample for field in row]], pa.string())
+    return replace(rows, table=replace(table, dialect=replace(table.dialect, decimal=decimal_mark(fields))))
+
+
 def annotation_frame(rows: Chunk, columns: Sequence[int], labels: Collection[str] = ()) -> pd.DataFrame:
     """Return the named columns as numbers, Booleans or categories. Those that `labels` names are categories."""
+    rows = _with_decimal_mark(rows)
     typed: dict[str, Any] = {}
     for column in columns:
         # A slash in a column's name could not be saved in an HDF5 file.

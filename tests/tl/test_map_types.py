@@ -6,10 +6,10 @@ import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import cellclone as cc
 
-torch = pytest.importorskip("torch")
 STORED = Path(__file__).parents[1] / "data"
 
 
@@ -81,8 +81,116 @@ def test_genes_are_matched_by_name_and_the_missing_share_is_reported(case):
     result = mapped(query[:, kept], reference)
     assert accuracy(result, truth) > 0.97
     assert result.uns["dacal_mapping"]["missing_share"] == pytest.approx(0.3, abs=0.02)
-    with pytest.raises(ValueError, match=r"7\d% of the model's genes are missing"):
-        mapped(query[:, :200], reference)
+    with pytest.raises(ValueError, match=r"9\d% of the model's genes are missing"):
+        mapped(query[:, :20], reference)
+
+
+def test_a_panel_is_mapped(case):
+    reference, query, truth = case
+    result = mapped(query[:, :200], reference)
+    assert accuracy(result, truth) > 0.95
+    assert result.obs["dacal_novel"].mean() < 0.05
+
+
+@pytest.mark.parametrize("n_cells", [20, 400])
+def test_padding_counts_as_missing_genes(case, n_cells):
+    reference, query, truth = case
+    kept = np.random.default_rng(0).random(query.n_vars) > 0.3
+    padded = ad.AnnData(query.X[:n_cells].toarray() * kept, query.obs[:n_cells], query.var)
+    result = mapped(padded, reference)
+    assert result.uns["dacal_mapping"]["missing_share"] == pytest.approx(1 - kept.mean(), abs=0.1)
+    assert accuracy(result, truth) > 0.94
+    assert result.obs["dacal_novel"].mean() < 0.06
+
+
+@pytest.mark.parametrize("n_cells", [1, 2, 7, 29, 31])
+def test_a_few_cells_get_their_labels_and_their_zeros_are_no_padding(case, n_cells):
+    reference, query, truth = case
+    result = mapped(query[:n_cells], reference)
+    assert accuracy(result, truth) == 1
+    assert not result.obs["dacal_novel"].any()
+    assert result.uns["dacal_mapping"]["missing_share"] == 0
+
+
+@pytest.mark.parametrize(("n_cells", "seed"), [(5, 0), (300, 1), (300, 2)])
+def test_another_tissue_is_novel_and_claims_no_probability(case, n_cells, seed):
+    other = cc.datasets.simulate_batches(n_cells=300, n_types=3, n_batches=1, n_genes=800, rng=seed + 1)[:n_cells]
+    obs = mapped(ad.AnnData(other.X, var=other.var), case[0], rng=seed).obs
+    assert obs["dacal_novel"].mean() > 0.9
+    assert not obs.loc[obs["dacal_novel"], ["cell_type_probability", "dacal_confidence"]].to_numpy().any()
+
+
+def test_a_reference_of_one_type_knows_it_and_no_other(cells):
+    is_known = (cells.obs["cell_type"] == "type_0").to_numpy()
+    reference, query, truth = split(cells[is_known | (cells.obs["batch"] == "batch_2")], "batch_2")
+    for part in (query, query[truth == "type_0"], query[truth == "type_1"]):
+        obs = mapped(part, reference).obs
+        assert (obs["dacal_novel"] == (truth[obs.index] != "type_0")).mean() > 0.95
+
+
+def test_sorted_cells_of_another_protocol_are_labelled_as_within_their_sample(real):
+    cells = real("rna/pancreas_multi")
+    is_old = (cells.obs["study"] == "Baron").to_numpy()
+    reference, query = cells[is_old][::2].copy(), cells[~is_old].copy()
+    truth = query.obs.pop("cell_type").astype(str)
+    cc.tl.dacal(reference, batch_key="batch")
+    for kind in ("gamma", "beta", "delta"):
+        result = mapped(query[truth == kind], reference, batch_key="batch")
+        assert accuracy(result, truth) > 0.95
+        assert result.obs["dacal_novel"].mean() < 0.1
+
+
+def test_probabilities_are_calibrated_on_real_blood(real):
+    reference, query, truth = split(real("rna/pbmc_10x_chem"), "5p")
+    obs = mapped(query, reference).obs
+    stated, right = obs["cell_type_probability"], obs["cell_type"].astype(str) == truth
+    assert stated.mean() == pytest.approx(right.mean(), abs=0.05)
+    assert right[stated > 0.9].mean() > 0.95 > 0.8 > right[stated < 0.7].mean()
+
+
+@pytest.mark.parametrize("ids_in", ["reference", "query"])
+def test_ids_match_symbols_also_in_a_reference_without_counts(cells, tmp_path, ids_in):
+    def by_id(adata):
+        adata.var["feature_name"] = adata.var_names
+        adata.var_names = [f"ENSG{number:011d}.3" for number in range(adata.n_vars)]
+
+    new = cells.obs["batch"] == "batch_2"
+    parts = {"reference": cells[~new].copy(), "query": cells[new].copy()}
+    truth = parts["query"].obs.pop("cell_type").astype(str)
+    by_id(parts[ids_in])
+    cc.tl.dacal(parts["reference"], batch_key="batch")
+    cc.io.write_results(parts["reference"], tmp_path / "r.h5ad", counts=False)
+    result = mapped(parts["query"][:, ::-1], ad.read_h5ad(tmp_path / "r.h5ad"))
+    assert accuracy(result, truth) > 0.98
+    assert result.uns["dacal_mapping"]["missing_share"] == 0
+
+
+def test_unlabelled_cells_and_outliers_teach_nothing(case):
+    reference, query, truth = case
+    reference, lot = reference.copy(), np.random.default_rng(0).random(reference.n_obs)
+    labels = reference.obs["cell_type"].astype(str).mask(lot < 0.5, "Unknown").mask(lot > 0.7, "debris")
+    reference.obs["cell_type"] = labels.mask(reference.obs["cell_type"] == "type_1", "Unknown")
+    reference.obs["dacal_outlier"] = lot > 0.7
+    result = mapped(query, reference, unlabelled="Unknown")
+    assert set(result.obs["cell_type"].cat.categories) == set(truth) - {"type_1"}
+    assert accuracy(result[truth != "type_1"], truth) > 0.98
+    stated = result.obs["cell_type_probability"].groupby(truth == "type_1").mean()
+    assert stated[True] < 0.05 < 0.8 < stated[False]
+    with pytest.raises(KeyError, match="unknown"):
+        mapped(query, reference, unlabelled="unknown")
+    with pytest.raises(ValueError, match="labels_key"):
+        mapped(query, reference, labels_key=None, unlabelled="Unknown")
+
+
+def test_the_labels_of_dna_cells_come_with_the_share_of_their_subclone():
+    dna = cc.datasets.simulate_clones(n_cells=300, n_rna_cells=10, n_genes=200, bin_size=5_000_000)["dna"]
+    reference, query = dna[::2].copy(), ad.AnnData(dna.X[1::2], var=dna.var)
+    cc.tl.scgal(reference)
+    lot = np.random.default_rng(0).random(reference.n_obs)
+    reference.obs["site"] = np.select([lot < 0.15, lot < 0.55], ["liver", "unknown"], "primary")
+    obs = mapped(query, reference, key="scgal", labels_key="site", unlabelled="unknown").obs
+    assert set(obs["site"].cat.categories) == {"liver", "primary"}
+    assert obs["site_probability"][~obs["scgal_outlier"]].mean() == pytest.approx(0.75, abs=0.1)
 
 
 def test_the_querys_own_annotation_is_kept(case):
@@ -93,6 +201,7 @@ def test_the_querys_own_annotation_is_kept(case):
         obs = mapped(query, reference).obs
     assert set(obs["cell_type"]) == {"mine"}
     assert (obs["dacal_cell_type"] == truth).mean() > 0.98
+    assert "dacal_cell_type_probability" in obs
 
 
 @pytest.mark.parametrize(

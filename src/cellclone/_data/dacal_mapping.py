@@ -5,30 +5,41 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
+from .._genome.gene_names import as_texts, gene_names, match_genes
 from .._models.dacal.counts import Design, Selection
 from .._models.dacal.fitted import TypeModel
-from .._models.dacal.query import map_cells, transfer_labels
+from .._models.dacal.query import map_cells, screen_query
 from .._models.runtime import resolve_device
 from .._settings import logger
 from .batches import batch_columns, read_batches
-from .dacal_results import Slots, match_genes, obs_columns, stored_embedding
-from .expression import Expression
+from .dacal_results import Slots, obs_columns, stored_embedding
+from .expression import Expression, gene_columns
 from .fits import Fit, fit_entry
-from .modalities import obs_labels
 
-_LARGEST_MISSING_SHARE = 0.5
-_MOST_LABELS = 2000
+_FEWEST_GENES = 30
 
 
-def _labels_to_transfer(fit: Fit, labels_key: str) -> pd.Categorical:
-    labels = obs_labels(fit.adata, labels_key)
-    if not 0 < len(labels.categories) <= _MOST_LABELS:
+def locate_genes(fit: Fit, genes: pd.Index, var: pd.DataFrame) -> NDArray[np.intp]:
+    """Return the row of `var` for each of a model's `genes`, or -1. They also go by their names in the fitted data."""
+    names = [as_texts(genes)]
+    tables = [fit.adata.var] if getattr(fit.adata, "raw", None) is None else [fit.adata.var, fit.adata.raw.var]
+    for namings in map(gene_names, tables):
+        rows = match_genes(names[:1], namings)
+        others = (pd.Series(np.append(naming.to_numpy(), "")[rows], dtype=object) for naming in namings)
+        names += [other for other in others if not any(map(other.equals, names))]
+    candidates = np.flatnonzero(gene_columns(var))
+    return np.append(candidates, -1)[match_genes(names, gene_names(var.iloc[candidates]))]
+
+
+def _check_shared(model: TypeModel, shared: NDArray[np.bool_], cure: str) -> None:
+    modelled = shared[model.projection.modelled]
+    if modelled.sum() < (needed := min(_FEWEST_GENES, len(modelled) // 2 + 1)):
         raise ValueError(
-            f"obs[{labels_key!r}] of the reference has {len(labels.categories):,} distinct labels, and 1 to "
-            f"{_MOST_LABELS:,} can be transferred. Set `labels_key` to a column of annotations."
+            f"{np.mean(~modelled):.0%} of the model's genes are missing from the query, which has {modelled.sum()} of "
+            f"them and needs {needed}. {cure}"
         )
-    return labels
 
 
 def mapping_slots(
@@ -36,7 +47,6 @@ def mapping_slots(
     fit: Fit,
     *,
     batch_key: str | Sequence[str] | None,
-    labels_key: str | None,
     layer: str | None,
     use_raw: bool,
     device: str,
@@ -44,29 +54,26 @@ def mapping_slots(
 ) -> Slots:
     """Return what `tl.map_query` stores on the query."""
     key, model, batches = fit.key, fit.model(TypeModel), read_batches(query, batch_key)
-    expression, known = Expression(query, layer, use_raw, batches=batches), stored_embedding(fit, model)
-    labels = None if labels_key is None else _labels_to_transfer(fit, labels_key)
-    columns = match_genes(model.genes, expression.var.index)
+    expression, place = Expression(query, layer, use_raw, batches=batches), resolve_device(device)
+    stored_embedding(fit, model)  # Refuses a reference whose embedding is lost, or is of another fit.
+    columns = locate_genes(fit, model.genes, expression.var)
     shared = columns >= 0
-    missing = float(np.mean(~shared[model.projection.modelled]))
-    if missing > _LARGEST_MISSING_SHARE:
-        raise ValueError(
-            f"{missing:.0%} of the model's genes are missing from the query, and the limit is "
-            f"{_LARGEST_MISSING_SHARE:.0%}. The reference has names like {list(model.genes[:3])} and the query "
-            f"{list(expression.var.index[:3])}. Use the same kind of names, and do not filter the query's genes."
-        )
-    logger.info("%.1f%% of the model's genes are missing from the query.", 100 * missing)
-
+    _check_shared(
+        model,
+        shared,
+        f"The reference has names like {list(model.genes[:3])} and the query {list(expression.var.index[:3])}. Give "
+        "one of them the other kind of name in var['gene_ids'] or var['gene_symbols'].",
+    )
     cells, design = Selection(expression, columns=columns[shared]), Design.of_batches(batches.codes.astype(np.intp))
-    prediction, novel = map_cells(model, cells, shared, design, seed, resolve_device(device))
+    screened = screen_query(model, cells, shared, design, seed)
+    _check_shared(model, screened.shared, "The others are zero in all cells of a batch. Check `layer`.")
+    missing = float(np.mean(~screened.shared[model.projection.modelled]))
+    logger.info("%.1f%% of the model's genes are missing from the query.", 100 * missing)
+    prediction, novel = map_cells(model, screened, seed, place)
 
     parents = model.classifier.type_of_subtype
     obs = obs_columns(key, prediction, fit.coarse_names(parents), fit.fine_names(len(parents)))
     obs[f"{key}_novel"] = novel
-    if labels is not None:
-        usable = (labels.codes >= 0) & ~fit.outliers & np.isfinite(known[:, 0])
-        codes = transfer_labels(known[usable], labels.codes[usable], prediction.embedding, seed)
-        obs[str(labels_key)] = pd.Categorical.from_codes(codes, labels.categories)
     params = {"batch_key": batch_columns(batch_key) or None, "layer": layer, "use_raw": use_raw, "seed": seed}
     entry = fit_entry("map_query", params, missing_share=missing)
     return {"obs": obs, "obsm": {f"X_{key}": prediction.embedding}, "uns": {f"{key}_mapping": entry}}

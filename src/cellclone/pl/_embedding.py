@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from mudata import MuData
 from numpy.typing import NDArray
 
+from .._data.modalities import shown_names
 from .._data.options import check_count, check_number
 from .._data.results import seed_from
 from ._canvas import Canvas, inches
@@ -31,6 +32,14 @@ def _side_for_names(columns: Iterable[Any]) -> float:
     labelled = (values for values in columns if isinstance(values, pd.Categorical))
     area = LINE * max((sum(text_width([name]) for name in values.categories) for values in labelled), default=0)
     return float(np.clip(np.sqrt(10 * area), _SIDE, _LONGEST_SIDE))
+
+
+def _is_left_out(var: pd.DataFrame, name: str, layer: str | None, gene_symbols: str | None) -> bool:
+    """Tell whether `tl.corrected_expression`, which marks its genes in the layer's namesake, did not decode a gene."""
+    if layer not in var or var[layer].dtype != bool:
+        return False
+    flags = var[layer][(shown_names(var, gene_symbols) == name) | (var.index == name)]
+    return len(flags) > 0 and not flags.iloc[0]
 
 
 def embedding(
@@ -88,7 +97,8 @@ def embedding(
     mod
         The modality of a MuData. By default it is the first that has the embedding.
     layer
-        Show the genes' values in this layer as they are, as for "dacal_corrected".
+        Show the genes' values in this layer as they are, as for "dacal_corrected". A gene that was not decoded is shown
+        as it was measured, and its title says so.
     use_raw
         Read genes, and the input for `before`, from `.raw` instead of the matrix that the model was fitted to.
     gene_symbols
@@ -130,12 +140,14 @@ def embedding(
     drawn = np.random.default_rng(seed).permutation(placed)[:max_cells]
     cells = np.sort(drawn)
     order = np.searchsorted(cells, drawn)
-    columns, colors = {}, {}
+    columns, colors, titles = {}, {}, {name: name for name in names}
     for name in names:
-        is_gene = name not in adata.obs
-        values = (
-            embedded.expression(name, cells, layer, use_raw, gene_symbols) if is_gene else embedded.column(name, cells)
-        )
+        if name in adata.obs:
+            values = embedded.column(name, cells)
+        elif _is_left_out(embedded.fit.adata.var, name, layer, gene_symbols):
+            values, titles[name] = embedded.expression(name, cells, None, use_raw, gene_symbols), f"{name}, as measured"
+        else:
+            values = embedded.expression(name, cells, layer, use_raw, gene_symbols)
         columns[name] = values[order]
         if isinstance(values, pd.Categorical):
             colors[name] = embedded.colors(name, list(values.categories), palette)
@@ -153,7 +165,8 @@ def embedding(
     sample = f"\n{len(cells):,} of {len(placed):,} cells" if len(cells) < len(placed) else ""
     for panel, (name, stage) in zip(canvas.panels, views, strict=False):
         _scatter(panel, layouts[stage], columns[name], colors.get(name), size)
-        panel.set(title=f"{name} ({stage})" if before else name, xlabel=f"{axis} 1{sample}", ylabel=f"{axis} 2")
+        title = f"{titles[name]} ({stage})" if before else titles[name]
+        panel.set(title=title, xlabel=f"{axis} 1{sample}", ylabel=f"{axis} 2")
         if name in colors:
             captions = clone_captions(adata, name, plotted_labels(adata, name))
             labels = pd.Categorical(columns[name]).rename_categories(captions)

@@ -1,24 +1,40 @@
 """Decode batch-free expression."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from anndata import AnnData
 from mudata import MuData
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._arrays.blocks import row_slices
+from .._arrays.normalise import log_normalise
 from .._data.binned import check_memory
-from .._data.fits import read_fit
-from .._data.modalities import modality
+from .._data.expression import Expression
+from .._data.fits import Fit, read_fit
+from .._data.modalities import modality, shown_names
 from .._data.options import check_key
 from .._data.results import scale_record, store
+from .._genome.gene_names import as_texts, match_genes
+
+
+def _measured(fit: Fit, wanted: NDArray[np.bool_], depth: float) -> sparse.csr_array:
+    """Return the log-normalised counts of the `wanted` genes, as sparse as they were, and zeros for the others."""
+    expression = Expression(fit.adata, *fit.matrix())
+    sources = match_genes([as_texts(fit.adata.var_names)], [as_texts(expression.var.index)])
+    targets = np.flatnonzero(wanted & (sources >= 0))
+    places = sources[targets].astype(np.int32), targets.astype(np.int32)
+    choosing = sparse.csr_array((np.ones(len(targets), np.float32), places), (expression.shape[1], len(wanted)))
+    return sparse.vstack([log_normalise(block, depth) @ choosing for _, block in expression.blocks()], format="csr")
 
 
 def corrected_expression(
     data: AnnData | MuData,
     *,
     genes: str | Sequence[str] | None = None,
+    gene_symbols: str | None = None,
     key: str = "dacal",
     mod: str = "rna",
     key_added: str | None = None,
@@ -34,7 +50,9 @@ def corrected_expression(
     data, mod
         Cells on which :func:`dacal` has run, and their modality if `data` is a MuData.
     genes
-        The genes to decode. The default is all the modelled ones.
+        The genes to decode, if the layer is to hold no others. The default is all the modelled ones.
+    gene_symbols
+        A column of `var` whose names may be given in `genes`.
     key
         The `key_added` of that run.
     key_added
@@ -44,8 +62,9 @@ def corrected_expression(
 
     Returns
     -------
-    The copy if `copy=True`, otherwise `None`. Sets `layers["dacal_corrected"]`, which is 0 for the other genes, and
-    `var["dacal_corrected"]`, which marks the decoded ones.
+    The copy if `copy=True`, otherwise `None`. Sets `layers["dacal_corrected"]`, and `var["dacal_corrected"]`, which
+    marks the decoded genes. By default, the genes that were not modelled keep their measured values, log-normalised to
+    the same depth. :func:`~cellclone.pl.embedding` shows any gene that was not decoded as it was measured.
 
     Examples
     --------
@@ -60,23 +79,24 @@ def corrected_expression(
     adata = modality(data, mod)
     fit = read_fit(adata, key, ("dacal",))
 
-    from .._data.dacal_results import match_genes, stored_embedding
+    from .._data.dacal_mapping import locate_genes
+    from .._data.dacal_results import stored_embedding
     from .._models.dacal.fitted import TypeModel
     from .._models.runtime import resolve_device
 
     place, model = resolve_device(device), fit.model(TypeModel)
     embedding, decoded = stored_embedding(fit, model), model.genes[model.projection.modelled]
-    outputs = match_genes(adata.var_names, model.genes)
-    outputs = np.append(np.where(model.projection.modelled, model.projection.modelled.cumsum() - 1, -1), -1)[outputs]
-    chosen = outputs >= 0
+    located, outputs = locate_genes(fit, decoded, adata.var), np.full(adata.n_vars, -1)
+    outputs[located[located >= 0]] = np.flatnonzero(located >= 0)
+    chosen, symbols = outputs >= 0, shown_names(adata.var, gene_symbols)
     if genes is not None:
         wanted = [genes] if isinstance(genes, str) else list(genes)
-        if absent := sorted(set(wanted) - set(adata.var_names[chosen]), key=str):
+        if absent := sorted(set(wanted) - {*adata.var_names[chosen], *symbols[chosen]}, key=str):
             raise KeyError(
-                f"The model does not cover the genes {absent[:20]}. Check their names, or run `cc.tl.dacal` with "
-                "a `mask_var` that includes them."
+                f"The model does not cover the genes {absent[:20]}. Check their names and `gene_symbols`, or run "
+                "`cc.tl.dacal` with a `mask_var` that includes them."
             )
-        chosen &= adata.var_names.isin(wanted)
+        chosen &= adata.var_names.isin(wanted) | symbols.isin(wanted)
     if not (columns := np.flatnonzero(chosen)).size:
         raise ValueError("None of the genes to decode is both in `var_names` and in the model. Check `genes`.")
     check_memory(adata.n_obs, len(columns), 3, "Name fewer `genes`.")
@@ -90,6 +110,12 @@ def corrected_expression(
         layer = sparse.csr_matrix(
             (values.ravel(), np.tile(columns.astype(np.int32), adata.n_obs), row_starts), adata.shape
         )
+    if genes is None and not chosen.all():
+        try:
+            layer = layer + sparse.csr_matrix(_measured(fit, ~chosen, model.projection.features.depth))
+        except (ValueError, KeyError) as error:
+            left = f"The genes that var[{key_added!r}] does not mark are left empty, since their counts cannot be read"
+            warnings.warn(f"{left}. {error}", stacklevel=2)
 
     data = data.copy() if copy else data
     store(data, mod, layers={key_added: layer}, var={key_added: chosen}, uns=scale_record(adata, key_added, "log1p"))

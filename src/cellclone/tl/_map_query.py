@@ -10,7 +10,9 @@ from mudata import MuData
 
 from .._data.fits import read_fit
 from .._data.modalities import modality
+from .._data.ownership import foreign_fields
 from .._data.results import check_writable, seed_from, store
+from .._data.transferred_labels import teaching_labels, transferred_labels
 
 _MODALITIES = {"dacal": "rna", "scgal": "dna"}
 
@@ -21,12 +23,23 @@ def _modality_with_model(reference: AnnData | MuData, key: str, mod: str | None)
     return modality(reference, mod)
 
 
+def _labels_column(query: AnnData, key: str, labels_key: str) -> str:
+    """Name the column of transferred labels, so that it replaces nothing of the query's own."""
+    is_taken = labels_key in query.obs and query.uns.get(f"{key}_mapping", {}).get("labels_column") != labels_key
+    if not is_taken and not foreign_fields(query, obs=[f"{labels_key}_probability"]):
+        return labels_key
+    own, column = labels_key if is_taken else f"{labels_key}_probability", f"{key}_{labels_key}"
+    warnings.warn(f"The query's own obs[{own!r}] is kept. The labels are in obs[{column!r}].", stacklevel=3)
+    return column
+
+
 def map_query(
     query: AnnData | MuData,
     reference: AnnData | MuData,
     *,
     batch_key: str | Sequence[str] | None = None,
     labels_key: str | None = None,
+    unlabelled: str | Sequence[str] | None = None,
     key: str = "dacal",
     mod: str | None = None,
     layer: str | None = None,
@@ -37,8 +50,9 @@ def map_query(
 ) -> AnnData | MuData | None:
     """Embed and label new cells with the model that :func:`dacal` or :func:`scgal` stored on a reference.
 
-    The reference is not changed and needs no counts. Genes are matched by name, and bins by position. A query that
-    lacks more than half of the model's features is refused.
+    The reference is not changed and needs no counts. Genes are matched by id or symbol, and bins by position. The
+    query may be a whole sample, one sorted type or a few cells. It may be a panel that has 30 of the model's genes, and
+    it may be padded with zeros. Copy numbers must cover half of the reference's genome.
 
     Parameters
     ----------
@@ -47,7 +61,9 @@ def map_query(
     batch_key
         The column or columns of batches in the query's `obs`; `None` makes it one batch. Copy numbers need none.
     labels_key
-        A column of the reference's `obs` to transfer.
+        A column of the reference's `obs` to transfer. The reference's outliers teach nothing.
+    unlabelled
+        Values of that column, such as "Unknown", that stand for a missing label.
     key
         The `key_added` of the fit: `"dacal"` maps RNA cells into types, and `"scgal"` DNA cells into clones.
     mod
@@ -65,6 +81,8 @@ def map_query(
         Whether the cell is of a type or clone that the reference lacks. Its labels are then only the nearest ones.
     `obs[labels_key]`
         The transferred labels. If the query has such a column of its own, they go to `obs[f"{key}_{labels_key}"]`.
+    `obs[f"{labels_key}_probability"]`
+        The probability that the transferred label is right. It is 0 for novel cells and outliers.
     `uns[f"{key}_mapping"]`
         `"missing_share"`, the share of the model's features that the query lacks, and `"labels_column"`.
 
@@ -92,24 +110,23 @@ def map_query(
             f"The query has a fitted model of its own in uns[{key!r}], whose labels would be replaced. "
             "Delete that entry, or pass `copy=True`."
         )
-    options: dict[str, Any] = {"labels_key": labels_key, "layer": layer, "use_raw": use_raw, "device": device}
+    if labels_key is None and unlabelled is not None:
+        raise ValueError("`unlabelled` names values of a column to transfer. Set `labels_key` too.")
+    labels = None if labels_key is None else teaching_labels(fit, labels_key, unlabelled)
+    options: dict[str, Any] = {"layer": layer, "use_raw": use_raw, "device": device, "seed": seed_from(rng)}
     if fit.method == "dacal":
         from .._data import dacal_mapping
 
-        slots = dacal_mapping.mapping_slots(cells, fit, batch_key=batch_key, seed=seed_from(rng), **options)
+        slots = dacal_mapping.mapping_slots(cells, fit, batch_key=batch_key, **options)
     else:
         from .._data import scgal_results
 
-        slots = scgal_results.mapping_slots(cells, fit, seed=seed_from(rng), **options)
+        slots = scgal_results.mapping_slots(cells, fit, labels_key=None, **options)
 
-    if labels_key is not None:
-        column = labels_key
-        if column in cells.obs and cells.uns.get(f"{key}_mapping", {}).get("labels_column") != column:
-            column = f"{key}_{labels_key}"
-            warnings.warn(
-                f"The query's own obs[{labels_key!r}] is kept. The labels are in obs[{column!r}].", stacklevel=2
-            )
-            slots["obs"][column] = slots["obs"].pop(labels_key)
+    if labels is not None:
+        column = _labels_column(cells, key, str(labels_key))
+        transferred, probability = transferred_labels(fit, labels, slots, options["seed"])
+        slots["obs"] |= {column: transferred, f"{column}_probability": probability}
         slots["uns"][f"{key}_mapping"]["labels_column"] = column
     if copy:
         query = query.copy()

@@ -1,70 +1,156 @@
-"""Tell which groups of new cells a reference has never seen."""
+"""Tell which groups of new cells a reference has never seen, by the rule that separates its subtypes."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from ..._arrays.labels import contingency, mean_by_label, sum_by_label
+from .config import THRESHOLDS
+from .counts import Counts
+from .fitted import TypeModel
+from .merging import fitted_rule
+from .mixture import likeliest
+from .placement import Landmarks
 from .profiles import PSEUDOCOUNT, Profiles, marker_strength
 
-# A group is new if it departs this much further than the query's typical one. The cap serves a mostly new query.
-_ABOVE_TYPICAL, _ALWAYS_NOVEL = 0.35, 2.4
-_CANDIDATES = 8
-# No group counts for more than this many cells in the batch's effect, so that one large new type cannot set it.
-_FACTOR_CELLS, _FACTOR_ROUNDS = 30, 3
+Table = NDArray[np.floating]
+
+# The rule is asked about every group as if it were a tenth of 2,000 cells, so that its company does not count.
+# A query and a reference share no graph, in which they could be linked or show a gap.
+_COMMON_EVIDENCE = {
+    "log_fraction": np.log(0.1),
+    "sampling_error": 200**-0.5,
+    "log_linkage": np.log(THRESHOLDS.least_linkage),
+    "log_conductance": np.log(THRESHOLDS.least_linkage / 2),
+    "log_gap": 0.0,
+    "batch_association": 0.0,
+}
+# In the protocol's effect on genes, no group counts for more than this many cells.
+_FACTOR_CELLS = 30
+# The weight, in such groups, of the belief that the protocol has no effect.
+_FACTOR_PRIOR = 0.3
 
 
-def _shares(profiles: Profiles, depth: float) -> Profiles:
-    """Put every group at one depth."""
-    totals = (profiles.counts / profiles.exposures).sum(axis=1, keepdims=True)
-    return replace(profiles, exposures=profiles.exposures * totals / depth)
+@dataclass(frozen=True)
+class KnownStates:
+    """The reference's states: each gene's fraction of their counts (`rates`), and their `types`.
 
-
-def _departures(query: Profiles, known: Profiles, known_types: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Score how far each group is from the nearest known profile, beyond what the query's batch explains.
-
-    A state of a known type adds genes to it. Another type also lacks some of its genes, and points another way.
+    The `subtypes` come first, and each state is part of one of these `parents`. `depth` is that of the mean cell.
     """
-    depth = min((profiles.counts / profiles.exposures).sum(axis=1).mean() for profiles in (query, known))
-    query, known = _shares(query, depth), _shares(known, depth)
-    rates, factors = known.counts / known.exposures, np.ones_like(query.counts)
-    centre = np.average(np.log1p(rates), axis=0, weights=np.sqrt(known.sizes))
-    directions = normalize(np.log1p(rates) - centre)
 
-    def likeness() -> NDArray[np.floating]:
-        return normalize(np.log1p(query.counts / query.exposures / factors) - centre) @ directions.T
+    rates: Table
+    types: NDArray[np.intp]
+    parents: NDArray[np.intp]
+    subtypes: Profiles
+    depth: float
 
-    for _ in range(_FACTOR_ROUNDS):
-        table = likeness()
-        best, fit = table.argmax(axis=1), table.max(axis=1).clip(0.05)
-        trust = (fit / fit.max()) ** 4 * np.minimum(1, _FACTOR_CELLS / query.sizes)
-        # The batch's effect on a group comes from groups of other types, so a new type cannot explain itself away.
-        weights = (known_types[best, None] != known_types[best]) * trust
-        seen, foreseen = weights @ query.counts, weights @ (rates[best] * query.exposures)
-        factors = (seen + PSEUDOCOUNT) / (foreseen + PSEUDOCOUNT)
+    @classmethod
+    def of(
+        cls, model: TypeModel, landmarks: Landmarks, shared: NDArray[np.bool_], device: torch.device
+    ) -> "KnownStates":
+        """Describe the subtypes on the `shared` genes, and their regions too, which the decoder tells apart."""
+        assert model.profiles is not None
+        assert model.profile_types is not None
+        subtypes = Profiles(model.profiles.counts[:, shared], model.profiles.exposures[:, shared], model.profiles.sizes)
+        rates = subtypes.counts / subtypes.exposures
+        depths = rates.sum(axis=1, keepdims=True) + 1e-6
 
-    table, levels, variances = likeness(), known.log2_levels(), query.log2_variances()
-    both_ways = np.stack([query.log2_levels(), replace(query, exposures=query.exposures * factors).log2_levels()])
-    markers = []
-    for group, nearest in enumerate(np.argsort(-table)[:, :_CANDIDATES]):
-        changes = both_ways[:, group, None] - levels[nearest]
-        margins = 2 * np.sqrt(variances[group])
-        gained, lost = (marker_strength((sign * changes).min(axis=0) - margins) for sign in (1, -1))
-        markers.append((gained + lost).min())
-    return np.array(markers) * (1 - table.max(axis=1))
+        owners = model.classifier(landmarks.embedding)[0]
+        regions = likeliest(landmarks.embedding, landmarks.regions)
+        labels = np.unique(regions * len(rates) + owners, return_inverse=True)[1]
+        modelled, table = model.projection.modelled, contingency(labels, owners)
+        decoded = np.expm1(model.decoder(mean_by_label(landmarks.embedding, labels), device))[:, shared[modelled]]
+        parents, sizes = table.argmax(axis=1), table.sum(axis=1)
+        siblings = (parents[:, None] == parents) * sizes
+        states = (rates / depths)[parents]
+        states[:, modelled[shared]] *= decoded / (normalize(siblings, "l1") @ decoded + 1e-12)
+
+        sampled = sizes >= THRESHOLDS.cells_per_component / 2
+        parents = np.r_[: len(rates), parents[sampled]]
+        states = np.vstack([rates / depths, states[sampled]])
+        return cls(states, model.profile_types[parents], parents, subtypes, float(depths.mean()))
+
+
+def _mean_over_markers(markers: Table, changes: Table) -> Table:
+    """Return the mean change of the best `markers`. These were chosen without it, so noise adds nothing on average."""
+    best = np.argsort(-markers, axis=1)[:, : THRESHOLDS.markers]
+    return np.take_along_axis(np.minimum(markers, changes), best, axis=1).mean(axis=1).clip(0)
+
+
+class _Comparison:
+    """Groups of new cells and the known states, on some genes and at the depth of the shallower side."""
+
+    def __init__(self, cells: Counts, labels: NDArray[np.intp], known: KnownStates, genes: NDArray[np.bool_]) -> None:
+        values = cells.only(genes).values
+        self.known, self.rates = known, known.rates[:, genes]
+        self.counts, self.sizes = sum_by_label(values, labels), np.bincount(labels)
+        self.totals = np.bincount(labels, cells.totals)[:, None]
+        self.depth = min(known.depth, float(cells.totals.mean()))
+        # A gene that a few cells hold most of is no surer than those few cells.
+        squares = sum_by_label(sparse.csr_array(values.power(2)), labels)
+        self.variances = ((squares + 1) / (self.counts + 1) ** 2) / np.log(2) ** 2
+
+        weights = np.sqrt(known.subtypes.sizes)
+        logs, self.known_levels = np.log1p(self.rates * self.depth), self._levels(self.rates)
+        self.centre = np.average(logs[: len(weights)], axis=0, weights=weights)
+        self.directions = normalize(logs - self.centre)
+        others = normalize((known.types[:, None] != known.types[: len(weights)]) * weights, "l1")
+        self.known_markers = self.known_levels - others @ self.known_levels[: len(weights)]
+        self.known_counts = known.subtypes.counts[:, genes]
+
+    def _levels(self, rates: Table) -> Table:
+        return np.log2(rates * self.depth + THRESHOLDS.off_counts)
+
+    def _separation(self, factors: Table, nearest: NDArray[np.intp], rivals: NDArray[np.intp]) -> Table:
+        """Return the log2 strength of the markers between each group and its `nearest` state.
+
+        A protocol moves some genes either way, and a state such as an interferon response adds many. Another type also
+        lacks the markers of the known one, or has markers against the query's own cells of it, the `rivals`.
+        """
+        rates, parents = self.counts / self.totals, self.known.parents[nearest]
+        levels = self._levels(rates)
+        # A change counts only as far as it shows both with and without the protocol's factors, which may be wrong.
+        changes = np.stack([levels, self._levels(rates / factors)]) - self.known_levels[nearest]
+        sizes = self.known.subtypes.sizes[parents, None]
+        counts = np.maximum(self.known_counts[parents], rates * sizes * self.known.depth)
+        errors = np.sqrt(self.variances + (1 / (counts + 1) + 1 / sizes) / np.log(2) ** 2)
+        gained = marker_strength(changes.min(axis=0) - 2 * errors)
+        if self.known.types.max() == 0:
+            lost = marker_strength(-changes.max(axis=0) - 2 * errors)
+        else:
+            lost = _mean_over_markers(self.known_markers[nearest], -changes.max(axis=0))
+        own_markers = levels - levels[rivals] - 2 * np.sqrt(self.variances)
+        return np.maximum(np.sqrt(gained * lost), _mean_over_markers(own_markers, changes[0]))
+
+    def apart(self, factors: Table) -> tuple[Table, NDArray[np.intp]]:
+        """Return the probability that each group is of another type than its nearest state, and that state."""
+        cosines = normalize(np.log1p(self.counts / self.totals / factors * self.depth) - self.centre)
+        cosines = cosines @ self.directions.T
+        nearest = cosines.argmax(axis=1)
+        separation = self._separation(factors, nearest, cosines.argmax(axis=0)[nearest])
+        evidence = {"cosine": cosines.max(axis=1), "log_separation": np.log(separation + 1e-6)}
+        # The cosine needs a variety of types to be measured against. Without one, a fit too asks for strong markers.
+        varied = self.known.types.max() > 0 or separation.max() > THRESHOLDS.type_separation
+        return fitted_rule().apart({**_COMMON_EVIDENCE, **evidence}) * varied, nearest
+
+    def factors(self, apart: Table, nearest: NDArray[np.intp]) -> Table:
+        """Estimate the protocol's effect on each group from the other types, so that none explains itself away."""
+        types = self.known.types[nearest]
+        trust = (types[:, None] != types) * (1 - apart) * np.minimum(1, self.sizes / _FACTOR_CELLS)
+        weights = trust * _FACTOR_CELLS * self.totals.sum() / self.sizes.sum() / self.totals.T
+        seen, foreseen = weights @ self.counts, weights @ (self.rates[nearest] * self.totals)
+        support = trust.sum(axis=1, keepdims=True)
+        return ((seen + PSEUDOCOUNT) / (foreseen + PSEUDOCOUNT)) ** (support / (support + _FACTOR_PRIOR))
 
 
 def novel_groups(
-    query: Profiles, query_types: NDArray[np.intp], reference: Profiles, reference_types: NDArray[np.intp]
+    cells: Counts, labels: NDArray[np.intp], known: KnownStates, genes: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """Mark the query's subtypes that the reference lacks. The arrays hold each subtype's type, numbered without gaps.
-
-    The type that the query's own clustering gives a subtype must be new too, or the subtype is only a state.
-    """
-    whole_types = reference.summed(reference_types)
-    known = Profiles(*map(np.concatenate, zip(vars(reference).values(), vars(whole_types).values(), strict=True)))
-    known_types = np.r_[reference_types, : len(whole_types.sizes)]
-    by_subtype, by_type = (_departures(groups, known, known_types) for groups in (query, query.summed(query_types)))
-    threshold = min(float(np.median(by_subtype)) + _ABOVE_TYPICAL, _ALWAYS_NOVEL)
-    return np.minimum(by_subtype, by_type[query_types]) > threshold
+    """Mark the groups of cells, of bounded depth, that the merge rule would join with no known subtype."""
+    comparison = _Comparison(cells, labels, known, genes)
+    factors = comparison.factors(*comparison.apart(np.ones_like(comparison.counts)))
+    return comparison.apart(factors)[0] > 1 - THRESHOLDS.same_subtype

@@ -1,26 +1,67 @@
-"""Lay new cells over a fitted reference, and transfer its labels."""
+"""Lay new cells over a fitted reference."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 
-from ..._arrays.sampling import sample_by_group
 from ..._settings import progress
-from .alignment import align
-from .config import THRESHOLDS, Config
+from .config import THRESHOLDS
 from .counts import Counts, Design, Selection
 from .fitted import LANDMARKS, Projection, TypeModel
-from .model import Prediction, fit_sample
-from .novelty import novel_groups
-from .profiles import Profiles, at_bounded_depth
+from .model import Prediction
+from .novelty import KnownStates, novel_groups
+from .placement import Landmarks, fit_placement
+from .profiles import at_bounded_depth
+from .query_groups import fit_groups
 from .screening import screened_sample
 
-# A single cell is new if its squared distance from every component is this many times the usual one.
-_NOVEL_DISTANCE = 8.0
+# Gives the novelty of cells from their counts and from the types that they fall into before any correction.
+NoveltyRule = Callable[[Counts, NDArray[np.intp]], NDArray[np.bool_]]
+
+
+@dataclass(frozen=True)
+class Query:
+    """New `cells` on the `shared` ones of a model's genes, a `sample` of them, and each batch's `least_totals`."""
+
+    cells: Selection
+    design: Design
+    shared: NDArray[np.bool_]
+    sample: Counts
+    least_totals: NDArray[np.float64]
+
+
+def _padding(counts: Counts, rates: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """Mark the genes that are zero because they were not measured. `rates` are those of the reference's subtypes.
+
+    A few cells, or one type, lack many genes by nature. Padding shows in those that any type would have shown.
+    """
+    seen, n_cells, many = counts.values.sign().sum(axis=0), len(counts), THRESHOLDS.cells_per_component
+    absent = seen == 0
+    expected = rates / (rates[:, ~absent].sum(axis=1, keepdims=True) + 1e-12) * counts.totals.mean()
+    # The number of cells that should show each gene. Counts are taken as geometric, since they come in bursts.
+    expected = n_cells * expected / (1 + expected)
+    common = np.quantile(expected, 0.25, axis=0) > min(many, 0.6 * n_cells)
+    # In another tissue, as many of these genes are barely seen as are not seen at all.
+    barely = common & ~absent & (seen <= min(3, n_cells / 4))
+    fraction = (np.sum(absent & common) - barely.sum()) / (common.sum() + many)
+    if fraction <= THRESHOLDS.padded_fraction * (1 + many / n_cells):
+        return absent & (expected.min(axis=0) > many)
+    return absent & (fraction > (1 - fraction) * np.exp(-expected.mean(axis=0)))
+
+
+def screen_query(model: TypeModel, cells: Selection, shared: NDArray[np.bool_], design: Design, seed: int) -> Query:
+    """Sample `cells`, which hold the model's `shared` genes, and leave out the genes that they were padded with."""
+    assert model.profiles is not None
+    screened = screened_sample(cells, design, LANDMARKS, seed)
+    columns, sample = np.flatnonzero(screened.measured), screened.counts
+    genes = np.flatnonzero(shared)[columns]
+    measured = ~_padding(at_bounded_depth(sample), (model.profiles.counts / model.profiles.exposures)[:, genes])
+    shared = np.isin(np.arange(len(shared)), genes[measured])
+    cells = Selection(cells, columns=columns[measured])
+    return Query(cells, design, shared, sample.only(measured), screened.least_totals)
 
 
 def _projection_of_shared(model: TypeModel, shared: NDArray[np.bool_]) -> Projection:
@@ -34,64 +75,50 @@ def _projection_of_shared(model: TypeModel, shared: NDArray[np.bool_]) -> Projec
     return replace(projection, modelled=projection.modelled[shared], features=features)
 
 
-def _novelty_rule(
-    model: TypeModel, shared: NDArray[np.bool_], sample: Counts, seed: int, device: torch.device
-) -> Callable[[Counts], NDArray[np.bool_]]:
-    """Cluster the query by itself, since the genes that set a new type apart are not on the reference's axes."""
+def _judge_novelty(
+    sample: Counts,
+    types: NDArray[np.intp],
+    known: KnownStates,
+    modelled: NDArray[np.bool_],
+    seed: int,
+    device: torch.device,
+) -> tuple[NDArray[np.bool_], NoveltyRule]:
+    """Return which sampled cells are novel, and the rule for any cell. Too few to cluster are grouped by `types`."""
     if len(sample) < 2 * THRESHOLDS.cells_per_component:
-        return lambda counts: np.zeros(len(counts), bool)
-    assert model.profiles is not None
-    assert model.profile_types is not None
-    own = fit_sample(sample, None, Config(), None, seed, device)
-
-    def embed(counts: Counts) -> NDArray[np.float32]:
-        return own.model.encoder(own.correction(own.model.projection(counts, device), counts.design), device)
-
-    classifier, subtypes = own.model.classifier.numbered_by_size(own.model.classifier(embed(sample))[0])
-    known = Profiles(model.profiles.counts[:, shared], model.profiles.exposures[:, shared], model.profiles.sizes)
-    groups = Profiles.of(at_bounded_depth(sample), subtypes)
-    novel = novel_groups(groups, classifier.type_of_subtype, known, model.profile_types)
-    return lambda counts: novel[classifier(embed(counts))[0]]
+        present, labels = np.unique(types, return_inverse=True)
+        novel_types = present[novel_groups(at_bounded_depth(sample), labels, known, modelled)]
+        return np.isin(types, novel_types), lambda _, types: np.isin(types, novel_types)
+    groups, labels = fit_groups(sample, seed, device)
+    novel = novel_groups(at_bounded_depth(sample), labels, known, modelled | groups.projection.modelled)
+    if novel.all() or not novel.any():
+        return novel[labels], lambda counts, _: np.full(len(counts), novel[0])
+    return novel[labels], lambda counts, _: novel[groups(counts, device)]
 
 
-def map_cells(
-    model: TypeModel, cells: Selection, shared: NDArray[np.bool_], design: Design, seed: int, device: torch.device
-) -> tuple[Prediction, NDArray[np.bool_]]:
-    """Return the prediction for new cells, and which of them are novel. They hold the model's `shared` genes."""
-    assert model.landmarks is not None
-    projection = _projection_of_shared(model, shared)
+def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -> tuple[Prediction, NDArray[np.bool_]]:
+    """Return the prediction for new cells, and which of them are novel. These and the outliers get no confidence."""
+    projection, landmarks = _projection_of_shared(model, query.shared), Landmarks.of(model, seed, device)
 
     def project(counts: Counts) -> NDArray[np.float32]:
         # The paper's encoder knows only the reference's batches, so the query enters as the first of them.
         return projection(replace(counts, design=Design.of_batches(np.zeros(len(counts), np.intp))), device)
 
-    sample = screened_sample(cells, design, Config.max_cells, seed, find_padding=False)
-    points = np.vstack([model.landmarks, project(sample.counts)])
-    batches = np.r_[np.zeros(len(model.landmarks), np.intp), sample.counts.design.batches + 1]
-    offsets = align(points, batches, model.correction, fixed_first=True)
-    of_new_type = _novelty_rule(model, shared, sample.counts, seed, device)
+    def types_of(points: NDArray[np.float32]) -> NDArray[np.intp]:
+        return model.classifier.type_of_subtype[model.classifier(model.encoder(points, device))[0]]
+
+    sample, known = query.sample, KnownStates.of(model, landmarks, query.shared, device)
+    points = project(sample)
+    novel, is_novel = _judge_novelty(sample, types_of(points), known, projection.modelled, seed, device)
+    batches = sample.design.batches[~novel]
+    place = fit_placement(model, landmarks, points[~novel], batches, len(query.least_totals), device)
 
     blocks = []
-    for rows in progress(cells.slices(), "Mapping cells"):
-        counts = Counts.of(cells.read(rows), design[rows])
+    for rows in progress(query.cells.slices(), "Mapping cells"):
+        counts = Counts.of(query.cells.read(rows), query.design[rows])
         points = project(counts)
-        embedding = model.encoder(points - offsets(points, counts.design.batches + 1), device)
-        novel = of_new_type(counts) | (model.classifier.components.distances(embedding) > _NOVEL_DISTANCE)
-        outliers = counts.totals < sample.least_totals[counts.design.batches]
+        embedding = place(points, counts.design.batches, device)
+        outliers = counts.totals < query.least_totals[counts.design.batches]
+        novel = is_novel(counts, types_of(points)) & ~outliers
         blocks.append((embedding, *model.classifier(embedding), outliers, novel))
     embedding, subtypes, confidence, outliers, novel = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    return Prediction(embedding, subtypes, confidence * ~outliers, outliers), novel
-
-
-def transfer_labels(
-    known: NDArray[np.float32], codes: NDArray[np.integer], embedding: NDArray[np.float32], seed: int
-) -> NDArray[np.integer]:
-    """Label `embedding` by a linear classifier on the `known` cells, which does better than a vote of neighbours."""
-    if len(np.unique(codes)) == 1:
-        return np.full(len(embedding), codes[0])
-    rows = sample_by_group(codes, 2 * LANDMARKS, np.random.default_rng(seed))
-    known, codes, spread = known[rows], codes[rows], known[rows].std()
-    # Halfway to equal classes: the query's composition may be unlike the reference's.
-    weights = np.bincount(codes)[codes] ** -0.5
-    regression = LogisticRegression(C=0.1, max_iter=1000).fit(known / spread, codes, weights / weights.mean())
-    return regression.predict(embedding / spread)
+    return Prediction(embedding, subtypes, confidence * ~(outliers | novel), outliers), novel

@@ -1,0 +1,105 @@
+"""Find the batch effects of new cells against a reference that does not move.
+
+Mutual neighbours would stretch a query of one type over whichever types are common in the reference. Here each cell is
+compared with its own nearest cells of the reference, so the query's composition hardly matters.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.neighbors import NearestNeighbors
+
+from ..._arrays.labels import indicator, members
+from .alignment import Points
+from .config import THRESHOLDS
+from .consensus import mixture_size
+from .fitted import TypeModel
+from .mixture import Gaussians, fit_mixture, log_joint, softmax
+
+# So few that a type with a handful of cells in the reference keeps its own.
+_NEIGHBOURS = 3
+_ROUNDS = 2
+# An offset is shrunk as if this many more cells had shown none.
+_RIDGE = 5.0
+# The fraction of the reference's variance by which the biology of a whole batch may differ from its neighbours'.
+_BIOLOGY = 0.2
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Some cells of the reference: their `points`, their `embedding`, and the `regions` into which that falls."""
+
+    points: Points
+    embedding: Points
+    regions: Gaussians
+
+    @classmethod
+    def of(cls, model: TypeModel, seed: int, device: torch.device) -> "Landmarks":
+        """Embed and divide the model's landmarks."""
+        assert model.landmarks is not None
+        embedding = model.encoder(model.landmarks, device)
+        size = mixture_size(len(embedding), THRESHOLDS.components)
+        return cls(model.landmarks, embedding, fit_mixture(embedding, size, alpha=1, seed=seed))
+
+    def shares(self, embedding: Points) -> Points:
+        """Share each cell between the regions."""
+        return softmax(log_joint(embedding, *self.regions.coefficients()) / THRESHOLDS.classifier_temperature)
+
+    def nearest(self, embedding: Points) -> Points:
+        """Return the mean point of each cell's nearest landmarks."""
+        search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points)), algorithm="brute")
+        return self.points[search.fit(self.embedding).kneighbors(embedding, return_distance=False)].mean(axis=1)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Each batch's `shifts`, and its further `local` offset in each region of the `landmarks`."""
+
+    model: TypeModel
+    landmarks: Landmarks
+    shifts: Points
+    local: Points
+
+    def __call__(self, points: Points, batches: NDArray[np.integer], device: torch.device) -> Points:
+        """Return the cells' places in the reference's embedding."""
+        points = points - self.shifts[batches]
+        shares = self.landmarks.shares(self.model.encoder(points, device))
+        for batch, rows in enumerate(members(batches)):
+            points[rows] -= shares[rows] @ self.local[batch]
+        return self.model.encoder(points, device)
+
+
+def _shifts(gaps: Points, batches: NDArray[np.integer], n_batches: int, landmarks: Landmarks) -> Points:
+    """Average each batch's gaps, but trust them less along the axes on which the reference's own cells differ."""
+    summing = indicator(batches, n_batches)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(landmarks.points.T)))
+    means = summing @ gaps / (summing.sum(axis=1)[:, None] + _RIDGE) @ axes
+    effects = np.square(means).mean(axis=1, keepdims=True)
+    return (means * effects / (effects + _BIOLOGY * variances.clip(0) + 1e-12) @ axes.T).astype(np.float32)
+
+
+def fit_placement(
+    model: TypeModel,
+    landmarks: Landmarks,
+    points: Points,
+    batches: NDArray[np.integer],
+    n_batches: int,
+    device: torch.device,
+) -> Placement:
+    """Alternate between finding neighbours and closing the gaps to them. A batch without cells is not moved."""
+    shifts = np.zeros((n_batches, points.shape[1]), np.float32)
+    local = np.zeros((n_batches, len(landmarks.regions.means), points.shape[1]), np.float32)
+    placement = Placement(model, landmarks, shifts, local)
+    if not len(points):
+        return placement
+    for _ in range(_ROUNDS):
+        gaps = points - landmarks.nearest(placement(points, batches, device))
+        shifts = _shifts(gaps, batches, n_batches, landmarks)
+        shares = landmarks.shares(model.encoder(points - shifts[batches], device))
+        for batch, rows in enumerate(members(batches)):
+            local[batch] = shares[rows].T @ (gaps[rows] - shifts[batch]) / (shares[rows].sum(axis=0)[:, None] + _RIDGE)
+        placement = replace(placement, shifts=shifts)
+    strength = min(1, model.correction)
+    return replace(placement, shifts=shifts * strength, local=local * strength)

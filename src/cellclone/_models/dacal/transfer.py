@@ -1,0 +1,34 @@
+"""Carry the labels of a reference over to cells in its embedding."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from ..._arrays.blocks import row_slices
+from ..._arrays.sampling import sample_by_group
+from .features import CACHED_ENTRIES
+from .fitted import LANDMARKS
+
+_INVERSE_PENALTY = 0.2
+
+
+def transfer_labels(
+    known: NDArray[np.float32], codes: NDArray[np.integer], embedding: NDArray[np.float32], seed: int
+) -> tuple[NDArray[np.integer], NDArray[np.float32]]:
+    """Return a label for each cell of `embedding`, and its probability.
+
+    A linear classifier on the `known` cells does better than a vote of neighbours.
+    """
+    labels, probability = np.full(len(embedding), codes[0]), np.ones(len(embedding), np.float32)
+    if len(np.unique(codes)) == 1:
+        return labels, probability
+    rows = sample_by_group(codes, 2 * LANDMARKS, np.random.default_rng(seed))
+    known, codes, spread = known[rows], codes[rows], known[rows].std() + 1e-12
+    # Halfway to equal classes: the query's composition may be unlike the reference's.
+    weights = np.bincount(codes)[codes] ** -0.5
+    regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000, tol=1e-3)
+    regression.fit(known / spread, codes, weights / weights.mean())
+    for block in row_slices(len(embedding), len(regression.classes_), CACHED_ENTRIES):
+        table = regression.predict_proba(embedding[block] / spread)
+        labels[block], probability[block] = regression.classes_[table.argmax(axis=1)], table.max(axis=1)
+    return labels, probability

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from mudata import MuData
 from numpy.typing import NDArray
 
 from .._genome.gene_names import as_texts, gene_names, match_genes
@@ -13,23 +14,23 @@ from .._models.dacal.fitted import TypeModel
 from .._models.dacal.query import map_cells, screen_query
 from .._models.runtime import resolve_device
 from .._settings import logger
+from .assays import assay_columns, open_assay
 from .batches import batch_columns, read_batches
 from .dacal_results import Slots, obs_columns, stored_embedding
-from .expression import Expression, gene_columns
 from .fits import Fit, fit_entry
 
 _FEWEST_GENES = 30
 
 
-def locate_genes(fit: Fit, genes: pd.Index, var: pd.DataFrame) -> NDArray[np.intp]:
-    """Return the row of `var` for each of a model's `genes`, or -1. They also go by their names in the fitted data."""
-    names = [as_texts(genes)]
-    tables = [fit.adata.var] if getattr(fit.adata, "raw", None) is None else [fit.adata.var, fit.adata.raw.var]
+def locate_genes(fit: Fit, model: TypeModel, var: pd.DataFrame) -> NDArray[np.intp]:
+    """Return the row of `var` for each of the model's genes, or -1. They also go by their names in the fitted data."""
+    fitted = fit.adata.mod.get(fit.params["mod"][0], AnnData()) if isinstance(fit.adata, MuData) else fit.adata
+    names, tables = [as_texts(model.genes)], [fitted.var] if fitted.raw is None else [fitted.var, fitted.raw.var]
     for namings in map(gene_names, tables):
         rows = match_genes(names[:1], namings)
         others = (pd.Series(np.append(naming.to_numpy(), "")[rows], dtype=object) for naming in namings)
         names += [other for other in others if not any(map(other.equals, names))]
-    candidates = np.flatnonzero(gene_columns(var))
+    candidates = np.flatnonzero(assay_columns(var, model.projection.features.assay))
     return np.append(candidates, -1)[match_genes(names, gene_names(var.iloc[candidates]))]
 
 
@@ -54,9 +55,12 @@ def mapping_slots(
 ) -> Slots:
     """Return what `tl.map_query` stores on the query."""
     key, model, batches = fit.key, fit.model(TypeModel), read_batches(query, batch_key)
-    expression, place = Expression(query, layer, use_raw, batches=batches), resolve_device(device)
+    expression, place = (
+        open_assay(query, model.projection.features.assay, layer, use_raw, batches),
+        resolve_device(device),
+    )
     stored_embedding(fit, model)  # Refuses a reference whose embedding is lost, or is of another fit.
-    columns = locate_genes(fit, model.genes, expression.var)
+    columns = locate_genes(fit, model, expression.var)
     shared = columns >= 0
     _check_shared(
         model,

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 from numpy.typing import NDArray
@@ -11,19 +12,19 @@ from scipy import sparse
 
 from .._arrays.blocks import row_slices
 from .._arrays.normalise import log_normalise
+from .._data.assays import fitted_assays
 from .._data.binned import check_memory
 from .._data.expression import Expression
-from .._data.fits import Fit, read_fit
-from .._data.modalities import modality, shown_names
+from .._data.fits import fit_holder, read_fit
+from .._data.modalities import holder, modality, shown_names
 from .._data.options import check_key
 from .._data.results import scale_record, store
 from .._genome.gene_names import as_texts, match_genes
 
 
-def _measured(fit: Fit, wanted: NDArray[np.bool_], depth: float) -> sparse.csr_array:
+def _measured(expression: Expression, genes: pd.Index, wanted: NDArray[np.bool_], depth: float) -> sparse.csr_array:
     """Return the log-normalised counts of the `wanted` genes, as sparse as they were, and zeros for the others."""
-    expression = Expression(fit.adata, *fit.matrix())
-    sources = match_genes([as_texts(fit.adata.var_names)], [as_texts(expression.var.index)])
+    sources = match_genes([as_texts(genes)], [as_texts(expression.var.index)])
     targets = np.flatnonzero(wanted & (sources >= 0))
     places = sources[targets].astype(np.int32), targets.astype(np.int32)
     choosing = sparse.csr_array((np.ones(len(targets), np.float32), places), (expression.shape[1], len(wanted)))
@@ -77,7 +78,7 @@ def corrected_expression(
     """
     check_key(key_added := key_added or f"{key}_corrected")
     adata = modality(data, mod)
-    fit = read_fit(adata, key, ("dacal",))
+    fit = read_fit(holder(data, fit_holder(data, key, mod)), key, ("dacal",))
 
     from .._data.dacal_mapping import locate_genes
     from .._data.dacal_results import stored_embedding
@@ -86,7 +87,11 @@ def corrected_expression(
 
     place, model = resolve_device(device), fit.model(TypeModel)
     embedding, decoded = stored_embedding(fit, model), model.genes[model.projection.modelled]
-    located, outputs = locate_genes(fit, decoded, adata.var), np.full(adata.n_vars, -1)
+    if model.projection.features.assay == "atac":
+        raise ValueError(f"A fit of peaks has no corrected values. Use obsm['X_{key}'], or fit RNA with them.")
+    if fit.adata is not adata:
+        embedding = embedding[fit.adata.obs_names.get_indexer(adata.obs_names)]
+    located, outputs = locate_genes(fit, model, adata.var)[model.projection.modelled], np.full(adata.n_vars, -1)
     outputs[located[located >= 0]] = np.flatnonzero(located >= 0)
     chosen, symbols = outputs >= 0, shown_names(adata.var, gene_symbols)
     if genes is not None:
@@ -112,7 +117,8 @@ def corrected_expression(
         )
     if genes is None and not chosen.all():
         try:
-            layer = layer + sparse.csr_matrix(_measured(fit, ~chosen, model.projection.features.depth))
+            source, depth = fitted_assays(data, fit, mod, None, False)[0].source, model.projection.features.depth
+            layer = layer + sparse.csr_matrix(_measured(source, adata.var_names, ~chosen, depth))
         except (ValueError, KeyError) as error:
             left = f"The genes that var[{key_added!r}] does not mark are left empty, since their counts cannot be read"
             warnings.warn(f"{left}. {error}", stacklevel=2)

@@ -8,8 +8,8 @@ import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.fits import read_fit
-from .._data.modalities import modality
+from .._data.fits import Fit, fit_holder, read_fit
+from .._data.modalities import holder, modality
 from .._data.ownership import foreign_fields
 from .._data.results import check_writable, seed_from, store
 from .._data.transferred_labels import teaching_labels, transferred_labels
@@ -17,10 +17,10 @@ from .._data.transferred_labels import teaching_labels, transferred_labels
 _MODALITIES = {"dacal": "rna", "scgal": "dna"}
 
 
-def _modality_with_model(reference: AnnData | MuData, key: str, mod: str | None) -> AnnData:
-    if isinstance(reference, MuData) and mod is None:
-        return next((adata for adata in reference.mod.values() if key in adata.uns), AnnData())
-    return modality(reference, mod)
+def _query_modality(query: AnnData | MuData, fit: Fit, fitted_mod: str | None) -> str:
+    """Name the query's modality: that of the fit, or the first of a joint fit, or else the method's usual one."""
+    named = fit.params["mod"][0] if isinstance(fit.adata, MuData) else fitted_mod
+    return named if named in getattr(query, "mod", ()) else _MODALITIES[fit.entry["method"]]
 
 
 def _labels_column(query: AnnData, key: str, labels_key: str) -> str:
@@ -67,7 +67,7 @@ def map_query(
     key
         The `key_added` of the fit: `"dacal"` maps RNA cells into types, and `"scgal"` DNA cells into clones.
     mod
-        The modality of a MuData; by default `"rna"` or `"dna"`, as the model requires.
+        The modality of a MuData; by default the one that was fitted, or the RNA of a joint fit.
     layer, use_raw
         Read this layer of the query, or its `.raw`, instead of `X`.
     device, rng, copy
@@ -98,9 +98,10 @@ def map_query(
     >>> bool((query.obs["cell_type"] == truth).mean() > 0.98)
     True
     """
-    fitted = _modality_with_model(reference, key, mod)
+    fitted_mod = fit_holder(reference, key, mod)
+    fitted = holder(reference, fitted_mod)
     fit = read_fit(fitted, key, tuple(_MODALITIES))
-    mod = mod or _MODALITIES[fit.entry["method"]]
+    mod = mod or _query_modality(query, fit, fitted_mod)
     cells = modality(query, mod)
     check_writable(cells, copy)
     if cells is fitted and not copy:

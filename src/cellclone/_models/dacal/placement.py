@@ -63,12 +63,12 @@ class Placement:
     local: Points
 
     def __call__(self, points: Points, batches: NDArray[np.integer], device: torch.device) -> Points:
-        """Return the cells' places in the reference's embedding."""
+        """Return the points without these effects."""
         points = points - self.shifts[batches]
         shares = self.landmarks.shares(self.model.encoder(points, device))
         for batch, rows in enumerate(members(batches)):
             points[rows] -= shares[rows] @ self.local[batch]
-        return self.model.encoder(points, device)
+        return points
 
 
 def _shifts(gaps: Points, batches: NDArray[np.integer], n_batches: int, landmarks: Landmarks) -> Points:
@@ -95,7 +95,7 @@ def fit_placement(
     if not len(points):
         return placement
     for _ in range(_ROUNDS):
-        gaps = points - landmarks.nearest(placement(points, batches, device))
+        gaps = points - landmarks.nearest(model.encoder(placement(points, batches, device), device))
         shifts = _shifts(gaps, batches, n_batches, landmarks)
         shares = landmarks.shares(model.encoder(points - shifts[batches], device))
         for batch, rows in enumerate(members(batches)):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..._settings import progress
 from .config import THRESHOLDS
-from .counts import Counts, Design, Selection
+from .counts import Counts, Design, Panel, Selection
 from .fitted import LANDMARKS, Projection, TypeModel
 from .model import Prediction
 from .novelty import KnownStates, novel_groups
@@ -18,8 +18,7 @@ from .profiles import at_bounded_depth
 from .query_groups import fit_groups
 from .screening import screened_sample
 
-# Gives the novelty of cells from their counts and from the types that they fall into before any correction.
-NoveltyRule = Callable[[Counts, NDArray[np.intp]], NDArray[np.bool_]]
+NoveltyRule = Callable[[Counts], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,13 @@ def _padding(counts: Counts, rates: NDArray[np.floating]) -> NDArray[np.bool_]:
 def screen_query(model: TypeModel, cells: Selection, shared: NDArray[np.bool_], design: Design, seed: int) -> Query:
     """Sample `cells`, which hold the model's `shared` genes, and leave out the genes that they were padded with."""
     assert model.profiles is not None
-    screened = screened_sample(cells, design, LANDMARKS, seed)
+    # Peaks and proteins are too few or too sparse in a cell for their zeros to show padding.
+    is_rna = model.projection.features.assay == "rna"
+    screened = screened_sample(cells, design, LANDMARKS, seed, find_padding=is_rna)
     columns, sample = np.flatnonzero(screened.measured), screened.counts
     genes = np.flatnonzero(shared)[columns]
-    measured = ~_padding(at_bounded_depth(sample), (model.profiles.counts / model.profiles.exposures)[:, genes])
+    rates = (model.profiles.counts / model.profiles.exposures)[:, genes]
+    measured = ~_padding(at_bounded_depth(sample), rates) if is_rna else np.ones(len(genes), bool)
     shared = np.isin(np.arange(len(shared)), genes[measured])
     cells = Selection(cells, columns=columns[measured])
     return Query(cells, design, shared, sample.only(measured), screened.least_totals)
@@ -77,22 +79,23 @@ def _projection_of_shared(model: TypeModel, shared: NDArray[np.bool_]) -> Projec
 
 def _judge_novelty(
     sample: Counts,
-    types: NDArray[np.intp],
+    types_of: Callable[[Counts], NDArray[np.intp]],
     known: KnownStates,
     modelled: NDArray[np.bool_],
+    panel: Panel,
     seed: int,
     device: torch.device,
 ) -> tuple[NDArray[np.bool_], NoveltyRule]:
-    """Return which sampled cells are novel, and the rule for any cell. Too few to cluster are grouped by `types`."""
+    """Return which sampled cells are novel, and the rule for any cell. Too few to cluster are grouped by type."""
     if len(sample) < 2 * THRESHOLDS.cells_per_component:
-        present, labels = np.unique(types, return_inverse=True)
-        novel_types = present[novel_groups(at_bounded_depth(sample), labels, known, modelled)]
-        return np.isin(types, novel_types), lambda _, types: np.isin(types, novel_types)
-    groups, labels = fit_groups(sample, seed, device)
+        present, labels = np.unique(types_of(sample), return_inverse=True)
+        novel = novel_groups(at_bounded_depth(sample), labels, known, modelled)
+        return novel[labels], lambda counts: np.isin(types_of(counts), present[novel])
+    groups, labels = fit_groups(sample, panel, seed, device)
     novel = novel_groups(at_bounded_depth(sample), labels, known, modelled | groups.projection.modelled)
     if novel.all() or not novel.any():
-        return novel[labels], lambda counts, _: np.full(len(counts), novel[0])
-    return novel[labels], lambda counts, _: novel[groups(counts, device)]
+        return novel[labels], lambda counts: np.full(len(counts), novel[0])
+    return novel[labels], lambda counts: novel[groups(counts, device)]
 
 
 def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -> tuple[Prediction, NDArray[np.bool_]]:
@@ -103,22 +106,21 @@ def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -
         # The paper's encoder knows only the reference's batches, so the query enters as the first of them.
         return projection(replace(counts, design=Design.of_batches(np.zeros(len(counts), np.intp))), device)
 
-    def types_of(points: NDArray[np.float32]) -> NDArray[np.intp]:
-        return model.classifier.type_of_subtype[model.classifier(model.encoder(points, device))[0]]
+    def types_of(counts: Counts) -> NDArray[np.intp]:
+        return model.classifier.type_of_subtype[model.classify(project(counts), device)[1]]
 
     sample, known = query.sample, KnownStates.of(model, landmarks, query.shared, device)
-    points = project(sample)
-    novel, is_novel = _judge_novelty(sample, types_of(points), known, projection.modelled, seed, device)
-    batches = sample.design.batches[~novel]
-    place = fit_placement(model, landmarks, points[~novel], batches, len(query.least_totals), device)
+    panel = Panel.of([projection.features.assay], [model.genes[query.shared]])
+    novel, is_novel = _judge_novelty(sample, types_of, known, projection.modelled, panel, seed, device)
+    points, batches = project(sample)[~novel], sample.design.batches[~novel]
+    place = fit_placement(model, landmarks, points, batches, len(query.least_totals), device)
 
     blocks = []
     for rows in progress(query.cells.slices(), "Mapping cells"):
         counts = Counts.of(query.cells.read(rows), query.design[rows])
-        points = project(counts)
-        embedding = place(points, counts.design.batches, device)
+        points = place(project(counts), counts.design.batches, device)
         outliers = counts.totals < query.least_totals[counts.design.batches]
-        novel = is_novel(counts, types_of(points)) & ~outliers
-        blocks.append((embedding, *model.classifier(embedding), outliers, novel))
+        novel = is_novel(counts) & ~outliers
+        blocks.append((*model.classify(points, device), outliers, novel))
     embedding, subtypes, confidence, outliers, novel = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     return Prediction(embedding, subtypes, confidence * ~(outliers | novel), outliers), novel

@@ -11,10 +11,11 @@ from ..._arrays.labels import mean_by_label
 from ..hierarchy import count_above, cut
 from .config import THRESHOLDS, Config
 from .consensus import Merger, mixture_size, over_cluster
-from .correction import Correction, fit_correction
-from .counts import Counts
-from .default import project, untrained_encoder
+from .correction import Correction
+from .counts import Counts, Panel
+from .default import untrained_encoder
 from .fitted import Projection
+from .joint import corrected_assay
 from .merging import Embedded
 from .neighbours import neighbour_graph
 from .networks import Encoder
@@ -36,19 +37,18 @@ class QueryGroups:
         return self.groups[pairwise_distances_argmin(points, self.centres)]
 
 
-def fit_groups(counts: Counts, seed: int, device: torch.device) -> tuple[QueryGroups, NDArray[np.intp]]:
+def fit_groups(counts: Counts, panel: Panel, seed: int, device: torch.device) -> tuple[QueryGroups, NDArray[np.intp]]:
     """Find subtypes as a fit does, but with means of neighbours for the trained network. Return the cells' too."""
-    projection, scores = project(counts, None, None)
-    correction = fit_correction(scores, counts, Config.correction)
-    corrected = correction(scores, counts.design)
-    encoder = untrained_encoder(corrected, device)
-    points = encoder(corrected, device)
+    reduced, correction = corrected_assay(counts, None, panel, Config())
+    encoder = untrained_encoder(reduced.points, device)
+    points = encoder(reduced.points, device)
     graph = neighbour_graph(points)
-    cells = Embedded(points, graph, graph @ points, counts.only(projection.modelled))
+    cells = Embedded(points, graph, graph @ points, reduced.decoded, reduced.islands)
 
     size = mixture_size(len(counts), THRESHOLDS.components)
     labels = over_cluster(cells.embedding, size, Config.alpha, np.random.default_rng(seed))
     linkage, separation = Merger(cells, labels)(labels)
     has_states = separation > THRESHOLDS.state_separation
     groups = cut(linkage, count_above(linkage, 1 - THRESHOLDS.same_subtype) if has_states else 1)
-    return QueryGroups(projection, correction, encoder, mean_by_label(points, labels), groups), groups[labels]
+    centres = mean_by_label(points, labels)
+    return QueryGroups(reduced.projection, correction, encoder, centres, groups), groups[labels]

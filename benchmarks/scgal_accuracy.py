@@ -27,7 +27,8 @@ def labelled(name: str) -> AnnData:
 
 def fit(dna: AnnData, rna: AnnData | None = None, **options) -> pd.DataFrame:
     mdata = cc.pp.combine(dna=dna, rna=rna)
-    cc.tl.scgal(mdata, **options)
+    # The default's clones do not depend on the embedding, so one epoch serves unless that is scored.
+    cc.tl.scgal(mdata, **({} if "preset" in options else {"max_epochs": 1}) | options)
     dna = mdata["dna"]
     return dna.obs.assign(embedding=list(dna.obsm["X_scgal"]))
 
@@ -125,7 +126,7 @@ def doubled() -> list[dict]:
         cells = np.flatnonzero(dna.obs["clone"] == "A")[:20]
         dna.X[cells] = np.minimum(2 * dna.X[cells], 11)
         dna.X[cells[:10]] = np.maximum(dna.X[cells[:10]] - np.abs(two_arms(seed)), 0)
-        obs = fit(dna, max_epochs=1)
+        obs = fit(dna)
         found = (obs["scgal"] == obs["scgal"].iloc[cells[:10]].mode()[0]) & ~obs["scgal_outlier"]
         row = {"seed": seed, "of 10": found.iloc[cells[:10]].sum(), "in a clone of": found.sum()}
         rows.append(row | {"miscalls flagged": obs["scgal_outlier"].iloc[cells[10:]].sum()})
@@ -144,9 +145,7 @@ def few_cells() -> list[dict]:
         samples = [
             dna[np.sort(np.random.default_rng(seed).choice(dna.n_obs, 30, replace=False))] for seed in range(10, 16)
         ]
-        means = {
-            kind: np.mean([score(fit(few.copy(), rna, max_epochs=1)) for few in samples]) for kind, rna in given.items()
-        }
+        means = {kind: np.mean([score(fit(few.copy(), rna)) for few in samples]) for kind, rna in given.items()}
         rows.append({"set": name, **means})
     return [*rows, {"set": "mean", **pd.DataFrame(rows).drop(columns="set").mean()}]
 
@@ -194,7 +193,7 @@ def rna() -> list[dict]:
     rows = []
     for case, runs in cases.items():
         fits = [
-            [fit(dna, given, rng=seed) for given in (None, own, shuffled(own, rng), unrelated)]
+            [fit(dna, given, rng=seed, preset="default") for given in (None, own, shuffled(own, rng), unrelated)]
             for seed, (dna, own, unrelated) in enumerate(runs)
         ]
         for name, measure in {"ARI": score, "silhouette": silhouette}.items():

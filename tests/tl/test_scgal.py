@@ -43,6 +43,11 @@ def test_planted_clones_are_found(n_clones, n_cells):
     assert obs["scgal_outlier"].mean() < 0.03
 
 
+def test_the_carriers_of_a_recurrent_miscall_are_no_clone():
+    """Beside the miscalled arm lies a short segment that is miscalled far more often."""
+    assert fit(simulate(n_clones=1, n_cells=5000, bin_size=500_000, rng=1))["scgal"].nunique() == 1
+
+
 @SEEDS
 def test_a_clone_of_one_percent_with_two_more_arms_is_found(seed):
     dna = simulate(n_cells=1000, n_clones=1, rng=seed)

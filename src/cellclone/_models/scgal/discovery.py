@@ -11,14 +11,14 @@ from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import altered_fraction
 from ..hierarchy import cut
 from . import search
-from .artefacts import real_groups
-from .clones import CloneMixture
+from .artefacts import own_events, real_groups
+from .clones import CloneMixture, Placement
 from .evidence import Judge
 from .features import Features, Sites
 from .genomes import DISTANT, MOST_CELLS, PLOIDY, SOUND, Genomes, evenly_spaced
 from .groups import Groups
 from .hierarchy import Differ, Hierarchy, hierarchy_of
-from .ploidy import squared_distances
+from .ploidy import residuals, scaled, squared_distances
 from .rna_support import RnaWitness, split_by_rna
 from .thresholds import Thresholds
 
@@ -35,12 +35,44 @@ def _cells_to_fit(genomes: Genomes, usable: NDArray[np.intp], sites: Sites, min_
     return np.union1d(evenly_spaced(usable), usable[farthest])
 
 
-def _lone_normals(genomes: Genomes, reasons: NDArray[np.intp], mixture: CloneMixture) -> NDArray[np.intp]:
+def _lone_normals(genomes: Genomes, reasons: NDArray[np.intp], mixture: CloneMixture) -> list[NDArray[np.intp]]:
     """Find normal cells that were too few to found a group: the normal genome is known without them."""
-    sites, thresholds = mixture.features.sites, mixture.thresholds
+    sites = mixture.features.sites
     rows = np.flatnonzero(np.isin(reasons, [DISTANT, PLOIDY]) & (not mixture.normal.any()))
     altered = altered_fraction(genomes.values[rows, sites.totals], sites.autosomal_length)
-    return rows[altered < thresholds.outlier_margin / 2 / 2]
+    normal = rows[altered < mixture.thresholds.outlier_limit(0, strict=True) / 2]
+    return [normal] if len(normal) else []
+
+
+def _doubled_lineages(
+    genomes: Genomes, placement: Placement, reasons: NDArray[np.intp], mixture: CloneMixture, judge: Judge
+) -> list[NDArray[np.intp]]:
+    """Find the groups with events of their own among the cells that pass for miscalls.
+
+    They are searched by their departures from their clones, so that neither the ploidy nor those clones hide them.
+    """
+    sites, thresholds = mixture.features.sites, mixture.thresholds
+    doubled = np.flatnonzero((reasons == PLOIDY) & (placement.factor % 1 == 0))
+    if len(doubled) < thresholds.min_cells:
+        return []
+    # Some sound cells show how often each departure happens by chance.
+    sound = np.flatnonzero(reasons == SOUND)
+    rows = np.append(doubled, sound[probe_rows(len(sound))])
+    values, subclones, factors = genomes.values[rows], placement.subclone[rows], placement.factor[rows]
+    departures = np.zeros_like(values)
+    expected = scaled(mixture.profiles[subclones, sites.totals], factors)
+    departures[:, sites.totals] = 2 + residuals(values[:, sites.totals], expected)
+    features = Features.of(departures, sites)
+    labels = search.find_subclones(features.read(departures), replace(judge, features=features))
+    lineages = []
+    for members in ((labels == label) & (factors != 1) for label in np.unique(labels[: len(doubled)])):
+        own = own_events(values[members], mixture, subclones[members], factors[members])
+        error_rate = max(float(np.median(placement.error_rate[rows[members]])) - own, 0)
+        if members.sum() >= thresholds.min_cells and own >= thresholds.least_divergence(
+            members.sum(), judge.n_cells, error_rate
+        ):
+            lineages.append(rows[members])
+    return lineages
 
 
 def _clone_rule(mixture: CloneMixture, judge: Judge, witness: RnaWitness | None) -> Differ:
@@ -72,13 +104,16 @@ def find_clones(
     placement = mixture.place(sample.values)
     reasons = mixture.outlier_reasons(sample, placement)
 
-    sound, lone = np.flatnonzero(reasons == SOUND), _lone_normals(sample, reasons, mixture)
+    sound = np.flatnonzero(reasons == SOUND)
+    rescued = _lone_normals(sample, reasons, mixture) + _doubled_lineages(sample, placement, reasons, mixture, judge)
     labels = search.merge_subclones(signs[sound], placement.subclone[sound], judge)
     if witness is not None:
         labels = split_by_rna(sample.values[sound], labels, judge, witness)
-    labels = search.divide(signs[sound], labels, judge, fewest_subclones - bool(len(lone)))
-    labels = np.append(labels, np.full(len(lone), labels.max() + 1))
-    mixture = CloneMixture.of(sample[np.append(sound, lone)], labels, features, thresholds)
+    labels = search.divide(signs[sound], labels, judge, fewest_subclones - len(rescued))
+    labels = np.concatenate(
+        [labels, *(np.full(len(rows), labels.max() + 1 + number) for number, rows in enumerate(rescued))]
+    )
+    mixture = CloneMixture.of(sample[np.concatenate([sound, *rescued])], labels, features, thresholds)
 
     judge = judge.among(mixture.groups.sizes[~mixture.normal])
     hierarchy = hierarchy_of(mixture.groups, features.weight, _clone_rule(mixture, judge, witness), mixture.normal)

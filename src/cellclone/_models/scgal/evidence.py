@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
+from scipy.special import rel_entr
 
 from .features import Features
 from .groups import Groups
@@ -77,13 +77,16 @@ class Judge:
 
         errors = (pair.minority / np.maximum(pair.known - 1, 1)) @ features.length + LEAST_ERROR
         event = self._event_numbers(found)
-        most_recurrent = thresholds.recurrent_error * errors[1] / np.maximum(np.bincount(event, lengths), 1e-9)
         apart = pair.restricted(found)
-        known = apart.known.sum(axis=0)
-        carriers = np.where(gaps > 0, apart.yes.sum(axis=0), known - apart.yes.sum(axis=0))
-        rate = np.minimum(carriers / known, most_recurrent[event])
-        gains = -xlogy(carriers, rate) - xlogy(known - carriers, 1 - rate) - apart.cost().sum(axis=0)
-        best = np.maximum.reduceat(gains, np.flatnonzero(np.diff(event, prepend=-1)))
+        gains = apart.joined(np.zeros(2, int)).cost()[0] - apart.cost().sum(axis=0)
+        # Each event is judged by its cleanest feature.
+        ranked = np.lexsort((-gains, event))
+        marks = ranked[np.diff(event[ranked], prepend=-1) != 0]
+        known, yes = apart.known[:, marks].sum(axis=0), apart.yes[:, marks].sum(axis=0)
+        carriers = np.where(gaps[marks] > 0, yes, known - yes)
+        most_recurrent = thresholds.recurrent_error * errors[1] / np.maximum(np.bincount(event, lengths), 1e-9)
+        rate = np.minimum(carriers / known, most_recurrent)
+        best = gains[marks] + rel_entr(carriers, known * rate) + rel_entr(known - carriers, known * (1 - rate))
         # Noisier cells have each error more often, so they share more by chance.
         chance = thresholds.chance_evidence + pair.sizes[0] * max(0, np.log(errors[0] / errors[1]))
         surplus = np.maximum(best - chance, 0).sum() - pair.label_cost()

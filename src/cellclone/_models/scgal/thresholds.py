@@ -50,7 +50,7 @@ class Thresholds:
     cells_of_errors: float = stored("cells_of_errors", default=5.0)
     subclone_divergence: float = stored("subclone_divergence", default=0.5)
     chance_evidence: float = stored("chance_evidence", default=4.0)
-    recurrent_error: float = stored("recurrent_error", default=0.02)
+    recurrent_error: float = stored("recurrent_error", default=0.015)
     temperature: float = stored("temperature", default=3.0)
     private_event: float = stored("private_event", default=20.0)
     rounding_cost: float = stored("rounding_cost", default=0.08)

@@ -172,3 +172,25 @@ def test_a_model_of_a_later_format_is_refused(query, reference):
     later.uns["scgal"]["format_version"] = 99
     with pytest.raises(ValueError, match="format version 99"):
         mapped(query, later)
+
+
+def test_the_stored_names_are_those_of_the_format(reference):
+    def names(model, prefix=""):
+        for name, value in model.items():
+            yield from names(value, f"{prefix}{name}/") if isinstance(value, dict) else [prefix + name]
+
+    expected = {
+        "bins": "names chromosome start end",
+        "clones": "clone_of_subclone profiles dissent error_rates short_runs",
+        "clones/counts": "sizes yes known",
+        "clones/features": "site level weight",
+        "clones/features/sites": "segment_starts breakpoint_windows breakpoint_signs n_tracks",
+        "clones/features/sites/windows": "of_bin chromosome length autosomal smoothing",
+        "clones/thresholds": "min_cells min_divergence major_fraction crowding ample_divergence cells_of_errors "
+        "subclone_divergence chance_evidence recurrent_error temperature private_event rounding_cost most_halved "
+        "outlier_margin rna_support",
+        "encoder": "sizes",
+        "encoder/inputs": "columns mean scale",
+    }
+    found = {name for name in names(reference.uns["scgal"]["model"]) if not name.startswith("encoder/weights/")}
+    assert found == {f"{group}/{name}" for group, listed in expected.items() for name in listed.split()}

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import anndata as ad
 import pandas as pd
 import pytest
@@ -31,6 +33,14 @@ def test_without_copy_numbers_no_stale_confidence_or_events_are_kept(fitted):
     again = recut(ad.AnnData(obs=fitted.obs, uns=fitted.uns), 2)
     assert again.obs["scgal"].equals(recut(fitted, 2).obs["scgal"])
     assert (again.obs["scgal_confidence"].isna().all(), again.uns["scgal"]["events"].empty) == (True, True)
+
+
+def test_a_file_of_the_first_format_can_be_cut_again():
+    saved = ad.read_h5ad(Path(__file__).parents[1] / "data" / "scgal_format_1.h5ad")
+    again = recut(saved, 2)
+    assert again.uns["scgal"]["format_version"] == 2
+    assert pd.crosstab(saved.obs["scgal_normal"], again.obs["scgal"]).astype(bool).sum().tolist() == [1, 1]
+    assert cc.tl.map_query(saved, again, key="scgal", copy=True).obs["scgal"].equals(again.obs["scgal"])
 
 
 def test_more_clones_than_subclones_are_refused(fitted):

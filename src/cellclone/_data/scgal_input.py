@@ -87,7 +87,7 @@ def dna_input(dna: AnnData, copies: CopyNumbers, layer: str | None) -> DnaInput:
 
 def _is_scaled(rna: AnnData, use_raw: bool) -> bool:
     matrix = select_matrix(rna, None, use_raw, "rna_layer")[0]
-    return matrix.dtype.kind == "f" and np.mean(dense(matrix[probe_rows(rna.n_obs)]) < 0) > _SCALED_NEGATIVES
+    return matrix.dtype.kind == "f" and bool(np.mean(dense(matrix[probe_rows(rna.n_obs)]) < 0) > _SCALED_NEGATIVES)
 
 
 def rna_input(rna: AnnData, layer: str | None, bins: pd.DataFrame) -> RnaInput | None:

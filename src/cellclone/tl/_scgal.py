@@ -164,8 +164,8 @@ def scgal(
 
     seed, fit = seed_from(rng), model.fit_paper if preset == "paper" else model.fit
     fitted = fit(cells, rna, config, thresholds, n_clones, resolve_device(device), seed)
-    params = {"preset": preset, "layer": layer, "use_raw": use_raw, "n_clones": n_clones, "used_rna": rna is not None}
-    params |= {"min_cells": min_cells, "min_divergence": min_divergence, "seed": seed} | asdict(config)
+    params = asdict(config) | {"preset": preset, "layer": layer, "use_raw": use_raw, "used_rna": rna is not None}
+    params |= {"n_clones": n_clones, "min_cells": min_cells, "min_divergence": min_divergence, "seed": seed}
     mask = user_mask(select_matrix(dna, layer, use_raw)[1], mask_var)
     slots = fit_slots(dna, copies, fitted, key_added, params, mask)
     clones, outliers = fitted.model.clones, slots["obs"][f"{key_added}_outlier"]

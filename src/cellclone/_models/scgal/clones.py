@@ -88,8 +88,16 @@ class CloneMixture:
             # A few cells agree too well with a consensus that they made themselves.
             error_rates.append(np.median(errors) * (1 + 1 / len(members)))
             short_runs.append(np.median(genomes.short_runs[rows]))
-        noise = (np.array(values, np.float32) for values in (dissent, error_rates, short_runs))
-        return cls(features, groups, np.arange(len(groups)), np.stack(profiles), *noise, thresholds)
+        return cls(
+            features,
+            groups,
+            np.arange(len(groups)),
+            np.stack(profiles),
+            np.array(dissent, np.float32),
+            np.array(error_rates, np.float32),
+            np.array(short_runs, np.float32),
+            thresholds,
+        )
 
     def __len__(self) -> int:
         return len(self.groups)

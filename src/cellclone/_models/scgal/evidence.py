@@ -63,7 +63,8 @@ class Judge:
     def evidence(self, pair: Groups) -> Evidence:
         """Weigh what separates two groups."""
         features, thresholds = self.features, self.thresholds
-        pair = pair[np.argsort(pair.sizes, kind="stable")]
+        if pair.sizes[0] > pair.sizes[1]:
+            pair = pair[::-1]
         pooled = pair.yes.sum(axis=0) / np.maximum(pair.known.sum(axis=0), 1)
         # One pooled cell is added to each side, since a handful of cells agree too easily.
         rates = (pair.yes + pooled) / (pair.known + 1)

@@ -45,12 +45,10 @@ class RnaWitness:
 
 
 def _candidate_splits(signs: NDArray[np.int8], judge: Judge) -> list[NDArray[np.bool_]]:
-    """Return the likeliest distinct splits of a group, unless it is large enough for its DNA to decide."""
+    """Return the likeliest splits of a group, unless it is large enough for its DNA to decide."""
     if len(probe_rows(len(signs))) < len(signs):
         return []
-    proposals = search.splits(signs, judge)
-    distinct = {side.tobytes(): side for side, pair in proposals if judge.diverge(pair)}
-    return list(islice(distinct.values(), _TRIES))
+    return list(islice((side for side, pair in search.splits(signs, judge) if judge.diverge(pair)), _TRIES))
 
 
 def split_by_rna(

@@ -50,7 +50,7 @@ def _count(signs: NDArray[np.float32], members: NDArray[np.float32]) -> Groups:
     """Count the features of each column of `members`, which is cells by overlapping groups."""
     sizes, balance = members.sum(axis=0), members.T @ signs
     known = np.broadcast_to(sizes[:, None], balance.shape) if signs.all() else members.T @ np.abs(signs)
-    return Groups(sizes, (balance + known) / 2, known)
+    return Groups(sizes, np.asarray((balance + known) / 2, np.float32), known)
 
 
 def _gains(part: Groups, whole: Groups, chance: float) -> NDArray[np.floating]:
@@ -88,11 +88,13 @@ def _proposals(signs: NDArray[np.float32], whole: Groups, seeds: NDArray[np.intp
 
 
 def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Groups]]:
-    """Propose ways to cut one group in two, the likeliest first, as the cells on one side and both sides' counts.
+    """Propose distinct cuts of one group in two, the likeliest first, as the cells on one side and both sides' counts.
 
     Each starts from the carriers of one feature, and is refined by hard EM on the features that vary in this group.
     """
     features, thresholds = judge.features, judge.thresholds
+    if len(signs) < 2 * thresholds.min_cells:
+        return
     whole = Groups.count(signs, np.zeros(len(signs), int))
     seeds = _seeds(whole, features, thresholds.min_cells)
     if len(seeds) == 0:
@@ -109,11 +111,16 @@ def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Grou
         if_yes, if_no = weight * np.log(here / there), weight * np.log((1 - here) / (1 - there))
         ratios = regional_scores(local, if_yes, if_no, features.region[varied])
         evidence = np.clip(ratios, -thresholds.private_event, thresholds.private_event).sum(axis=0).T
-        members = (evidence + np.log((part.sizes + 1e-6) / (rest.sizes + 1e-6)) > 0).astype(np.float32)
+        moved = (evidence + np.log((part.sizes + 1e-6) / (rest.sizes + 1e-6)) > 0).astype(np.float32)
+        if (moved == members).all():
+            break
+        members = moved
     part = _count(values, members)
+    seen: set[bytes] = set()
     for best in np.argsort(-_gains(part, pooled, thresholds.chance_evidence) @ weight, kind="stable"):
         side = members[:, best] != (2 * part.sizes[best] > len(signs))
-        if side.sum() >= thresholds.min_cells:
+        if side.sum() >= thresholds.min_cells and side.tobytes() not in seen:
+            seen.add(side.tobytes())
             smaller = Groups.count(signs, np.where(side, 0, -1))
             yield side, smaller.beside(whole - smaller)
 

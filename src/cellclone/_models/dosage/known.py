@@ -18,6 +18,7 @@ _LEAST_EVIDENCE = 15.0
 _LEAST_EVIDENCE_PER_CELL = 0.02
 _RESPONSE_ROUNDS = 3
 _STEPS = 10
+_FARTHEST_NAMESAKE = 1.5
 
 
 def window_doses(scorer: Scorer, relative: Floats, sizes: Floats) -> Floats:
@@ -27,8 +28,8 @@ def window_doses(scorer: Scorer, relative: Floats, sizes: Floats) -> Floats:
     return scorer.windows.means(ratios - 1, scorer.gene_precisions).astype(np.float32)
 
 
-def fit_doses(cells: ScoredSample, estimates: Floats, pseudocounts: Floats) -> tuple[Mixture, Floats]:
-    """Fit the classes with every gene following dosage alike, and return the best estimate of their copies too."""
+def fit_doses(cells: ScoredSample, estimates: Floats, pseudocounts: Floats) -> Mixture:
+    """Fit the classes with every gene following dosage alike, and keep the estimate of their copies that fits best."""
     scorer, scores = cells.scorer, cells.scores()
     first = fit_known(scorer, scores, window_doses(scorer, estimates[0], 0 * pseudocounts), pseudocounts)
     fits = [
@@ -37,8 +38,7 @@ def fit_doses(cells: ScoredSample, estimates: Floats, pseudocounts: Floats) -> t
         .refined(_STEPS, True)
         for relative in estimates
     ]
-    best = int(np.argmax([fit.evidence for fit in fits]))
-    return replace(fits[best], agreement=first.agreement), estimates[best]
+    return max(fits, key=lambda fit: fit.evidence)
 
 
 def shows_dosage(mixture: Mixture) -> bool:
@@ -52,23 +52,16 @@ def with_responses(mixture: Mixture, cells: ScoredSample) -> Mixture:
     return mixture.restarted(scorer, cells.scores(scorer))
 
 
-def fit_genes(mixture: Mixture, cells: ScoredSample, relative: Floats) -> Mixture:
-    """Fit the genes' responses and the cells' classes in turn."""
-    for _ in range(_RESPONSE_ROUNDS):
-        mixture = replace(mixture, doses=window_doses(mixture.scorer, relative, mixture.sizes))
-        mixture = with_responses(mixture, cells).refined(_STEPS, learn_response=True)
-    return mixture
-
-
 def _namesakes(found: Mixture, clones: Floats) -> NDArray[np.intp]:
     """Return the class that each DNA clone, with these means, lends its name to, or -1.
 
-    That is the nearest of the classes to which it is nearest, unless the class is further off than another clone.
+    That is the nearest of the classes to which it is nearest, unless it is well beyond the clone's neighbours.
     """
     occupied = np.flatnonzero(found.sizes >= fewest_cells(len(found.posterior)))
     distances = np.linalg.norm(found.means[occupied, None] - clones, axis=2)
     between = np.linalg.norm(clones[:, None] - clones, axis=2) + np.diag(np.full(len(clones), np.inf))
-    limits = np.maximum(between.min(axis=1), LEAST_SEPARATION * np.sqrt(found.data.inflation))
+    usual = max(np.median(between.min(axis=1)), LEAST_SEPARATION * np.sqrt(found.data.inflation))
+    limits = _FARTHEST_NAMESAKE * np.maximum(between.min(axis=1), usual)
     distances[(distances > distances.min(axis=1, keepdims=True) + 1e-4) | (distances > limits)] = np.inf
     namesakes = np.full(len(clones), -1)
     for place, clone in zip(*np.unravel_index(np.argsort(distances, axis=None), distances.shape), strict=True):
@@ -77,20 +70,34 @@ def _namesakes(found: Mixture, clones: Floats) -> NDArray[np.intp]:
     return namesakes
 
 
-def with_novel_clones(mixture: Mixture) -> Mixture:
+def _with_novel_clones(mixture: Mixture, n_known: int) -> Mixture:
     """Let the RNA correct the clones' profiles, and add a class after them for each clone that the DNA lacks."""
-    n_known = len(mixture.doses)
     found = find_clones(mixture, n_known)
-    namesakes = _namesakes(found, mixture.means)
+    namesakes = _namesakes(found, mixture.scorer.means(mixture.response * mixture.doses[:n_known]))
     occupied = found.sizes >= fewest_cells(len(found.posterior))
     novel = np.setdiff1d(np.flatnonzero(occupied), namesakes)
     classes = np.append(namesakes, novel)
-    doses = np.vstack([mixture.doses, found.doses[novel]])
+    doses = np.vstack([mixture.doses[:n_known], found.doses[novel]])
     changes = (found.profiles[classes] - mixture.response * doses) * (classes >= 0)[:, None]
     posterior = found.posterior[:, classes] * (classes >= 0)
     few = np.flatnonzero((namesakes < 0) & ~occupied[:n_known])
     posterior[:, few] = found.posterior[:, few]
-    pseudocounts = np.append(mixture.prior.pseudocounts, np.ones(len(novel)))
+    pseudocounts = np.append(mixture.prior.pseudocounts[:n_known], np.ones(len(novel)))
     classes_now = doses, mixture.response, changes
     final = Mixture.start(mixture.scorer, mixture.data.scores, *classes_now, posterior, pseudocounts)
-    return replace(final, agreement=mixture.agreement).refined(_STEPS).with_doubt().refined(_STEPS)
+    return replace(final, agreement=mixture.agreement).refined(_STEPS)
+
+
+def fit_genes_and_novel_clones(mixture: Mixture, cells: ScoredSample) -> Mixture:
+    """Fit the genes' responses and the cells' classes in turn, with a search for further clones before and after.
+
+    Without the first search, the genes in which a missing clone departs would seem not to follow dosage.
+    """
+    n_known = len(mixture.doses)
+    if len((searched := _with_novel_clones(mixture, n_known)).doses) > n_known:
+        mixture = searched
+    if len(mixture.doses) > 1:
+        for _ in range(_RESPONSE_ROUNDS):
+            mixture = with_responses(mixture, cells).refined(_STEPS, learn_response=True)
+        mixture = _with_novel_clones(mixture, n_known)
+    return mixture.with_doubt().refined(_STEPS)

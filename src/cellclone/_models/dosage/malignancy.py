@@ -21,9 +21,12 @@ LEAST_LOG_CHANGE = 0.15
 _LEAST_WINDOW_VARIANCE = 1e-3
 # A short arm has 2% of the genes.
 _ARM_WINDOWS = 8
-# The root mean square of a profile's segments at which a group is as likely malignant as not, and the doubt about it.
-_ANEUPLOIDY_THRESHOLD = 0.07
-_ANEUPLOIDY_DOUBT = 0.007
+_LARGEST_LAG = 5
+# The root mean square log ratio at which a group is as likely malignant as not, by each of two estimates.
+_SEGMENT_THRESHOLD = 0.07
+_COVARIANCE_THRESHOLD = 0.085
+_ANEUPLOIDY_DOUBT = 0.08
+_NEGLIGIBLE = 0.01
 _PRIOR_STEPS = 20
 
 
@@ -48,6 +51,26 @@ def expression_groups(scored: ScoredSample, seed: int) -> tuple[Floats, NDArray[
     centres = KMeans(count, n_init=1, random_state=seed).fit(places).cluster_centers_
     used, groups = np.unique(_nearest(places, centres), return_inverse=True)
     return centres[used], groups
+
+
+def _aneuploidy(logs: Floats, precisions: Floats, chromosomes: NDArray[np.integer]) -> Floats:
+    """Return how far each row of log ratios is from flat, as a multiple of the threshold for malignancy.
+
+    A few long events show best as segments. Many short ones, each too faint alone, show in the covariance of nearby
+    windows, to which the noise of single genes adds nothing.
+    """
+    segmenter = Segmenter(chromosomes, precisions, _ARM_WINDOWS)
+    segments = segmenter.fit(logs, _LEAST_WINDOW_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
+    centred = logs - logs.mean(axis=1, keepdims=True)
+    products = [
+        (centred[:, lag:] * centred[:, :-lag])[:, chromosomes[lag:] == chromosomes[:-lag]]
+        for lag in range(1, _LARGEST_LAG + 1)
+    ]
+    # With few genes the covariance is itself noisy, so only what exceeds its standard error counts.
+    pairs = np.hstack([*products, np.zeros((len(logs), 1))])
+    covariances = pairs.mean(axis=1) - pairs.std(axis=1) / np.sqrt(pairs.shape[1])
+    by_covariance = np.sqrt(np.maximum(covariances, 0)) / _COVARIANCE_THRESHOLD
+    return np.maximum(segments.std(axis=1) / _SEGMENT_THRESHOLD, by_covariance)
 
 
 @dataclass(frozen=True)
@@ -79,10 +102,9 @@ class Malignancy:
         centres, groups = expression_groups(scored, seed)
         bulks = Pseudobulks.of(scored.sample.counts[:, scorer.genes], groups)
         logs, precisions = references.log_ratios(bulks, scorer.genes, scorer.windows)
-        segmenter = Segmenter(scorer.chromosomes, precisions, _ARM_WINDOWS)
-        segments = segmenter.fit(logs, _LEAST_WINDOW_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
-        reliabilities = expit((segments.std(axis=1) - _ANEUPLOIDY_THRESHOLD) / _ANEUPLOIDY_DOUBT)
-        aneuploid = segments.any(axis=1)
+        reliabilities = expit((_aneuploidy(logs, precisions, scorer.chromosomes) - 1) / _ANEUPLOIDY_DOUBT)
+        segments = Segmenter(scorer.chromosomes, precisions).fit(logs, _LEAST_WINDOW_VARIANCE, 1.0, LEAST_LOG_CHANGE)
+        aneuploid = segments.any(axis=1) & (reliabilities > _NEGLIGIBLE)
 
         members = indicator(groups)
         means = members @ (scores.weights[:, None] * scores.values) / (members @ scores.weights**2 + 1e-9)[:, None]

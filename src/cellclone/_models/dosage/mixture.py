@@ -109,7 +109,8 @@ class Mixture:
             prior = prior.improved(features, np.exp(log_prior), posterior)
             if learn_response:
                 gain = self._likeliest_response(products, gram, posterior) / self.response
-        return replace(self, response=gain * self.response, prior=prior, posterior=posterior, evidence=float(evidence))
+        scaled = replace(self, response=gain * self.response, changes=gain * self.changes)
+        return replace(scaled, prior=prior, posterior=posterior, evidence=float(evidence))
 
     def _likeliest_response(self, products: Floats, gram: Floats, posterior: Floats) -> float:
         weights, overlaps = self.data.scores.weights, self.data.overlaps(posterior)

@@ -18,7 +18,7 @@ from ..cells import Cells
 from .arrays import Floats
 from .classifier import Classifier, Verdict
 from .fractions import baseline_cells
-from .known import LEAST_COPIES, fit_doses, fit_genes, shows_dosage, with_novel_clones
+from .known import LEAST_COPIES, fit_doses, fit_genes_and_novel_clones, shows_dosage
 from .mixture import Mixture
 from .responses import fit_responses
 from .scores import Sample, ScoredSample, batch_indicators
@@ -128,23 +128,24 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
     pseudocounts = np.append(np.full(n_clones, 2 + 0.002 * len(rows)), _NORMAL_PSEUDOCOUNT)
 
     # 2. Normal cells against tumour cells.
-    screen, _ = fit_doses(scored, dna.relative(everyone), pseudocounts[everyone])
+    screen = fit_doses(scored, dna.relative(everyone), pseudocounts[everyone])
+    tumour_cells: ScoredSample | None = scored
     if shows_dosage(screen):
-        model = replace(model, screen=Classifier.of(screen), summary=_summary(screen, scored, everyone, dna))
+        model = replace(model, screen=Classifier.of(screen))
         in_tumour = screen.posterior[:, np.append(dna.normal, True)[everyone]].sum(axis=1) <= 0.5
         if not in_tumour.all():
-            scored = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, profiles)
+            tumour_cells = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, profiles)
 
     # 3. The tumour's clones, the genes' responses, and the clones that the DNA lacks.
     tumour = np.flatnonzero(~dna.normal)
-    if scored is None or not len(tumour):
-        return model
-    mixture, relative = fit_doses(scored, dna.relative(tumour), pseudocounts[tumour])
-    if len(tumour) > 1 and not shows_dosage(mixture):
-        return model
-    mixture = with_novel_clones(fit_genes(mixture, scored, relative) if len(tumour) > 1 else mixture)
-    summary = _summary(mixture, scored, tumour, dna) if len(tumour) > 1 else model.summary
-    return replace(model, clones=Classifier.of(mixture), summary=summary)
+    if tumour_cells is not None and len(tumour):
+        mixture = fit_doses(tumour_cells, dna.relative(tumour), pseudocounts[tumour])
+        if len(tumour) == 1 or shows_dosage(mixture):
+            mixture = fit_genes_and_novel_clones(mixture, tumour_cells)
+            model = replace(model, clones=Classifier.of(mixture))
+            if len(tumour) > 1:
+                return replace(model, summary=_summary(mixture, tumour_cells, tumour, dna))
+    return model if model.screen is None else replace(model, summary=_summary(screen, scored, everyone, dna))
 
 
 def predict(model: DosageModel, cells: Cells[sparse.csr_array], batches: NDArray[np.integer]) -> Assignment:

@@ -22,7 +22,8 @@ _LEAST_SHARE = 0.01
 _MOST_NEW_CLONES = 30
 _MOST_ROUNDS = 8
 _N_PROPOSALS = 4
-_RUN_WINDOWS = 8
+_LONG_RUN = 8
+_SHORT_RUN = 4
 _SPLIT_STEPS = 6
 _PROFILE_STEPS = 4
 _CELL_STEPS = 3
@@ -112,19 +113,24 @@ def _cuts(places: Floats, weights: Floats) -> Floats:
     return sides
 
 
+def _run_scores(scorer: Scorer, cells: _Residuals, n_windows: int) -> tuple[Floats, Floats]:
+    """Return the cells' scores in runs of about this many windows, with their programmes and without."""
+    runs = Runs.at(scorer.even.starts[window_starts(scorer.chromosomes, n_windows)], len(scorer.scales))
+    lengths = np.sqrt(runs.sums(scorer.scales**2))
+    raw = runs.sums(cells.values * scorer.scales) / lengths
+    return raw, raw - cells.factors @ (runs.sums(cells.loadings * scorer.scales) / lengths)
+
+
 def _proposals(scorer: Scorer, cells: _Residuals) -> Floats:
     """Return ways to part the cells, as columns of their sides.
 
-    Many events together show on the principal axes of long runs of windows, with the programmes or without them. A
-    single event shows in one run.
+    Many events together show on the principal axes of long runs of windows, and a single event in one short run.
     """
-    runs = Runs.at(scorer.even.starts[window_starts(scorer.chromosomes, _RUN_WINDOWS)], len(scorer.scales))
-    lengths = np.sqrt(runs.sums(scorer.scales**2))
-    raw = runs.sums(cells.values * scorer.scales) / lengths
-    cleaned = raw - cells.factors @ (runs.sums(cells.loadings * scorer.scales) / lengths)
-    axes = np.hstack([view @ linalg.eigh(view.T @ view)[1][:, -_N_PROPOSALS:] for view in (raw, cleaned)])
-    raw = raw[:, np.argsort(-raw.var(axis=0))[: _N_PROPOSALS**2]]
-    in_runs = _two_groups(raw, cells.weights, _cuts(raw, cells.weights))
+    views = _run_scores(scorer, cells, _LONG_RUN)
+    axes = np.hstack([view @ linalg.eigh(view.T @ view)[1][:, -_N_PROPOSALS:] for view in views])
+    views = _run_scores(scorer, cells, _SHORT_RUN)
+    widest = np.hstack([view[:, np.argsort(-view.var(axis=0))[: 2 * _N_PROPOSALS]] for view in views])
+    in_runs = _two_groups(widest, cells.weights, _cuts(widest, cells.weights))
     return np.hstack([_cuts(axes, cells.weights), in_runs.sides[:, np.argsort(-in_runs.gains)[:_N_PROPOSALS]]])
 
 

@@ -13,12 +13,29 @@ from .._arrays.sampling import probe_rows
 from .._genome.profiles import bins_of
 from .._models.dosage.inference import Inference
 from .._models.dosage.relative_copies import cell_copies, clone_states
+from .._models.dosage.scores import FEWEST_CELLS
 from .._models.dosage.segments import window_noise
 from .binned import bin_names
 from .fits import fit_behind
+from .modalities import obs_labels
 
 _NORMAL_LABEL = "normal"
 _PROBE_CELLS = 300
+
+
+def rows_by_sample(adata: AnnData, sample_key: str | None) -> dict[str, NDArray[np.intp]]:
+    """Return the rows of each value of `obs[sample_key]`, or all rows as one sample."""
+    if sample_key is None:
+        return {"all cells": np.arange(adata.n_obs)}
+    labels = obs_labels(adata, sample_key)
+    if n_missing := int(labels.isna().sum()):
+        raise ValueError(f"obs[{sample_key!r}] is missing for {n_missing} cells. Fill it in, or remove those cells.")
+    if (sizes := labels.value_counts()).min() < FEWEST_CELLS:
+        raise ValueError(
+            f"The sample {sizes.idxmin()!r} has too few cells: {sizes.min()}, where {FEWEST_CELLS} are needed. Remove "
+            "it, or set `sample_key` to the column of the patients."
+        )
+    return {name: np.flatnonzero(labels.codes == code) for code, name in enumerate(labels.categories)}
 
 
 def inference_columns(key: str) -> list[str]:

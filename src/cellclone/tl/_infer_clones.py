@@ -7,10 +7,9 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._data.batches import read_batches
 from .._data.expression import Expression
 from .._data.fits import check_replaceable, fit_entry, user_mask
-from .._data.inferred import inference_columns, inference_slots, window_table
+from .._data.inferred import inference_columns, inference_slots, rows_by_sample, window_table
 from .._data.modalities import modality, select_features
 from .._data.normal_expression import normal_cells, read_references
 from .._data.options import check_key
@@ -89,8 +88,7 @@ def infer_clones(
     expression, is_normal, seed = Expression(rna, layer, use_raw), normal_cells(rna, normal), seed_from(rng)
     mask = select_features(expression.var, mask_var)
     genes, places, references = read_references(expression.var, mask, bool(is_normal.any()))
-    patients = read_batches(rna, sample_key)
-    samples = {name: np.flatnonzero(patients.codes == code) for code, name in enumerate(patients.categories)}
+    samples = rows_by_sample(rna, sample_key)
 
     chromosomes = places["chromosome"].cat.codes.to_numpy()[genes]
     found = infer(expression, genes, chromosomes, references, is_normal, samples, seed)

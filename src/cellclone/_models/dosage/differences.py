@@ -129,7 +129,7 @@ def _compare(counts: sparse.csr_array, sizes: Floats, design: _Design, doses: Fl
     size = np.square(full).sum(axis=1)
     scores, response = np.empty(full.shape), np.full(len(full), np.nan)
     any_way, rise, beyond, explained = np.empty((4, len(full)))
-    for genes in row_slices(*ratios.shape, _BLOCK_ENTRIES):
+    for genes in row_slices(len(full), len(sizes), _BLOCK_ENTRIES):
         left = ratios[genes].toarray()
         left *= 1 / left.mean(axis=1, keepdims=True)
         left *= design.weights

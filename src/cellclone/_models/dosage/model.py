@@ -24,8 +24,10 @@ from .responses import fit_responses
 from .scores import Sample, ScoredSample, batch_indicators
 
 _SAMPLE_CELLS = 5000
-MOST_BATCHES = 500
+_MOST_BATCHES = 500
 _NORMAL_PSEUDOCOUNT = 0.2
+# It is finite so that merged clones can take its mean.
+_UNLIMITED = 1e12
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,11 @@ class Assignment(NamedTuple):
 def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaClones, seed: int) -> DosageModel:
     """Fit the model to a sample of the cells."""
     n_batches, n_clones = int(batches.max()) + 1, len(dna.normal)
-    if n_batches > MOST_BATCHES:
-        raise ValueError(f"There are {n_batches} batches, and the limit is {MOST_BATCHES}. Pool some of them.")
+    if n_batches > _MOST_BATCHES:
+        raise ValueError(f"There are {n_batches} batches, and the limit is {_MOST_BATCHES}. Pool some of them.")
     rows = sample_by_group(batches, _SAMPLE_CELLS, np.random.default_rng(seed))
     sample = Sample(cells.read(rows)[:, dna.genes], batch_indicators(batches[rows], n_batches), rows)
-    nothing = Summary(0.0, 1.0, np.zeros(len(dna.genes)), 0.0, np.full(n_clones, np.inf), np.nan)
+    nothing = Summary(0.0, 1.0, np.zeros(len(dna.genes)), 0.0, np.full(n_clones, _UNLIMITED), np.nan)
     model = DosageModel(dna, n_batches, None, None, nothing)
 
     # 1. Scores for windows of genes, cut where the DNA has breakpoints.
@@ -210,6 +212,6 @@ def _summary(mixture: Mixture, scored: ScoredSample, classes: NDArray[np.intp], 
     responses = fit_responses(mixture, scored.deviations)
     follows = np.full(len(dna.genes), responses.share)
     follows[mixture.scorer.genes] = responses.follows
-    limits = np.full(len(dna.normal) + 1, np.inf)
+    limits = np.full(len(dna.normal) + 1, _UNLIMITED)
     limits[classes] = baseline_cells(mixture)[: len(classes)]
     return Summary(mixture.evidence, mixture.data.inflation, follows, responses.share, limits[:-1], mixture.agreement)

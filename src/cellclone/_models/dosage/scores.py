@@ -45,7 +45,7 @@ class Sample(NamedTuple):
 
     def of(self, chosen: NDArray[np.bool_]) -> "Sample":
         """Keep the chosen cells."""
-        return self if chosen.all() else Sample(*(part[chosen] for part in self))
+        return self if chosen.all() else Sample(self.counts[chosen], self.batches[chosen], self.rows[chosen])
 
 
 def batch_indicators(batches: NDArray[np.integer], n_batches: int) -> NDArray[np.bool_]:

@@ -14,7 +14,8 @@ _MOST_STEPS = 800
 # About the log of the number of possible segments, as in the modified BIC of Zhang and Siegmund (2007).
 _SEGMENT_COST = 8.0
 _SPIKE_DEVIATIONS = 2.0
-_MAD_TO_DEVIATION = 1.4826
+_UNCAPPED_STEPS = 0.95
+_CAPPED_NORMAL_VARIANCE = 0.913
 
 
 def window_starts(chromosomes: NDArray[np.integer], size: float) -> NDArray[np.intp]:
@@ -67,9 +68,16 @@ def telling_steps(copies: Floats, scales: Floats) -> NDArray[np.intp]:
 
 
 def window_noise(ratios: Floats, precisions: Floats) -> Floats:
-    """Estimate each row's variance at a precision of 1 from the steps between neighbours, which dosage hardly moves."""
-    steps = np.diff(ratios, axis=1) / np.sqrt(1 / precisions[1:] + 1 / precisions[:-1])
-    return (_MAD_TO_DEVIATION * np.median(np.abs(steps), axis=1)) ** 2 if steps.size else np.zeros(len(ratios))
+    """Estimate each row's variance at a precision of 1 from the steps between neighbours.
+
+    The largest steps are capped, since they may be breakpoints. A median would miss the heavy tails of a cell state,
+    which changes a few genes greatly.
+    """
+    squares = np.diff(ratios, axis=1) ** 2 / (1 / precisions[1:] + 1 / precisions[:-1])
+    if not squares.size:
+        return np.zeros(len(ratios))
+    cap = np.quantile(squares, _UNCAPPED_STEPS, axis=1, keepdims=True)
+    return np.minimum(squares, cap).mean(axis=1) / _CAPPED_NORMAL_VARIANCE
 
 
 @dataclass(frozen=True)

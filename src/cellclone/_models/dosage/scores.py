@@ -117,7 +117,8 @@ class Scorer:
 
     @cached_property
     def _segmenter(self) -> Segmenter:
-        return Segmenter(self.chromosomes, self.even.sums(self.scales**2))
+        precisions, squares = (self.even.sums(self.windows.sums(self.gene_precisions**power)) for power in (1, 2))
+        return Segmenter(self.chromosomes, precisions, n_genes=precisions**2 / squares)
 
     def segments(
         self, ratios: Floats, least_variances: Floats | float, inflation: float, least_change: float

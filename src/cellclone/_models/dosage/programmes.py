@@ -35,7 +35,7 @@ def null_variances(rows: Floats, null: Floats) -> Floats:
     return np.square(rows @ null).mean(axis=1) if null.size else np.ones(len(rows), np.float32)
 
 
-def link_limit(n_programmes: int, n_directions: int) -> float:
+def _link_limit(n_programmes: int, n_directions: int) -> float:
     """Return the squared loading on this many directions, in null variances, that chance gives no programme."""
     return float(special.chdtri(max(n_directions, 1), _FALSE_LINK_RATE / max(n_programmes, 1)))
 
@@ -91,7 +91,7 @@ class Cleaned:
         noise = max((total - variances.sum()) / n_free, 1)
         variances = np.maximum(variances, noise)
 
-        limit = link_limit(len(kept), basis.shape[1])
+        limit = _link_limit(len(kept), basis.shape[1])
         is_programme = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
         n_known = int(np.count_nonzero(~is_programme))
         linked = is_programme & (np.square(loadings @ basis).sum(axis=1) > limit * variances)

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from .arrays import Floats
 from .mixture import LEAST_CHANGE, Mixture
-from .programmes import link_limit, null_directions
+from .programmes import null_directions
 from .scores import Scorer
 from .segments import Runs, window_noise, window_starts
 
@@ -16,6 +16,8 @@ from .segments import Runs, window_noise, window_starts
 LEAST_SEPARATION = 2.5
 # The log likelihood ratio by which two groups must beat one; the direction was chosen on the same cells.
 _LEAST_GAIN = 15.0
+# Taking out a programme that partly follows a split would take the split with it, so doubtful ones stay.
+_CHANCE_DEVIATIONS = 2.0
 _RECURRING_SHARE = 0.25
 _FEWEST_CELLS = 5
 _LEAST_SHARE = 0.01
@@ -157,7 +159,7 @@ def _best_split(scorer: Scorer, cells: _Residuals, fewest: float) -> _Split | No
             inflation = max(float(np.square(left).sum()) / max(left.size, 1), 1.0)
         directions = scorer.means(differences)
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        removed = np.square(directions @ cells.loadings.T) < link_limit(len(chance), 1) * inflation * chance
+        removed = np.square(directions @ cells.loadings.T) < _CHANCE_DEVIATIONS**2 * inflation * chance
         sides, gains, separations = _two_groups(cells.along(directions, removed), weights, sides)
     smaller = np.minimum(sides.sum(axis=0), (1 - sides).sum(axis=0))
     gains *= (separations >= LEAST_SEPARATION) & (smaller >= fewest)

@@ -113,7 +113,7 @@ class Segmenter:
 
     @cached_property
     def _run_variances(self) -> tuple[Floats, Floats]:
-        """The variances of each run's mean by sampling and by genes. The first is 0 if it is too short for a segment."""
+        """The variances of each run's mean by sampling and by genes. The first is 0 if it is too short to count."""
         parts = np.ones_like(self.precisions), self.precisions, self.precisions**2 * self._gene_variances
         lengths, precisions, spreads = self._run_sums(np.stack(parts))
         long_enough = lengths >= self.fewest_windows

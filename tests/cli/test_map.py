@@ -51,7 +51,7 @@ def test_map_replaces_the_query_s_own_fit_in_the_output_only(run, reference):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--reference query.h5ad", "holds no model"),
+        ("--reference query.h5ad --unlabelled Unknown", "holds no model"),
         ("--reference reference.h5ad --key scgal", "holds the models ['dacal']"),
         ("--reference reference.h5ad --bin-size 5", "`--bin-size` is for copy numbers"),
         ("--reference reference.h5ad --batch-key donor", "Set `--batch-key` to one of"),

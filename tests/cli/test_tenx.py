@@ -54,9 +54,16 @@ def with_antibodies(adata):
     return adata
 
 
-def test_antibodies_are_kept_and_not_fitted(run, atlas, write_10x):
+def test_antibodies_are_fitted_with_the_genes(run, atlas, write_10x):
     write_10x(with_antibodies(atlas), Path("cite"))
-    assert run("dacal cite -o out.h5ad")[0] == 0
+    assert run("dacal cite --max-epochs 2 -o out.h5ad --report out.html")[::2] == (0, "")
+    assert list(ad.read_h5ad("out.h5ad").uns["dacal"]["params"]["assay"]) == ["rna", "protein"]
+    assert "leaves out" not in Path("out.html").read_text(encoding="utf-8")
+
+
+def test_antibodies_are_kept_when_only_the_genes_are_fitted(run, atlas, write_10x):
+    write_10x(with_antibodies(atlas), Path("cite"))
+    assert run("dacal cite --assay rna -o out.h5ad")[0] == 0
     np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").X.toarray(), atlas.X.toarray())
     genes_alone = cc.tl.dacal(atlas[:, :295], copy=True)
     np.testing.assert_allclose(ad.read_h5ad("out.h5ad").obsm["X_dacal"], genes_alone.obsm["X_dacal"], atol=1e-3)

@@ -221,11 +221,17 @@ def test_types_have_their_present_names_and_their_markers(atlas, tmp_path, no_fi
     assert page.column("Cells") == [str(size) for size in renamed.obs["dacal"].value_counts(sort=False)]
 
 
-def test_a_fit_on_the_mudata_itself_has_the_markers_of_its_rna(atlas, tmp_path, no_figures):
+def test_a_fit_to_several_assays_has_the_markers_of_each(atlas, tmp_path):
     cells = atlas.obs[[]]
-    mdata = md.MuData({"prot": ad.AnnData(np.ones((300, 2)), cells), "rna": ad.AnnData(atlas.X, cells, atlas.var)})
-    mdata.obs, mdata.obsm["X_dacal"], mdata.uns["dacal"] = atlas.obs.copy(), atlas.obsm["X_dacal"], atlas.uns["dacal"]
-    assert report(mdata, tmp_path).text == report(atlas, tmp_path).text
+    levels = 5 + 200 * (atlas.obs["cell_type"].cat.codes.to_numpy()[:, None] == np.arange(9) % 3)
+    proteins = ad.AnnData(np.random.default_rng(0).poisson(levels), cells, pd.DataFrame(index=list("abcdefghi")))
+    mdata = md.MuData({"prot": proteins, "rna": ad.AnnData(atlas.X, cells, atlas.var)})
+    mdata.obs["batch"] = atlas.obs["batch"]
+    cc.tl.dacal(mdata, mod=["rna", "prot"], batch_key="batch", max_epochs=2)
+    page = report(mdata, tmp_path)
+    assert "The assays were rna and protein" in page.text
+    assert page.table("markers.csv")["gene"].tolist() == cc.tl.markers(mdata)["gene"].tolist()
+    assert page.figures == ["Map of the cells", "Samples in each type"]
 
 
 def test_clones_from_rna_alone_have_shares_of_their_own_patient(tmp_path):

@@ -28,13 +28,13 @@ _PANEL_GENES = 100
 class Opened(NamedTuple):
     """The `data` in the output's container, each cell's input, and which features are genes that all `inputs` have.
 
-    `is_padded` tells whether other genes were filled with zeros for the inputs that lack them.
+    `padded` marks the other genes, which were filled with zeros for the inputs that lack them.
     """
 
     data: AnnData | MuData
     inputs: pd.Categorical
     shared: NDArray[np.bool_]
-    is_padded: bool
+    padded: NDArray[np.bool_]
 
 
 def _matrix_var(data: AnnData | MuData, options: Namespace) -> pd.DataFrame:
@@ -89,4 +89,4 @@ def open_cells(study: Study, options: Namespace) -> Opened:
     if grouping.chosen is None and grouping.default not in adata.obs and not any(map(is_saved, study.paths.values())):
         # Cell Ranger's aggr numbers its libraries at the end of each barcode.
         adata.obs[grouping.default] = adata.obs_names.str.extract(r"-(\d+)$", expand=False).fillna("1")
-    return Opened(data, inputs, shared, is_padded=bool((gene_mask(_matrix_var(data, options)) & ~shared).any()))
+    return Opened(data, inputs, shared, padded=gene_mask(_matrix_var(data, options)) & ~shared)

@@ -61,7 +61,7 @@ def run(options: Namespace) -> None:
         del cells.uns[fit.key]  # As after a refit, the output has the new result in place of the input's own.
     check_saving(data, options, fit.key)
 
-    source = given(options, "labels_key", "mod", "use_raw", "device", "rng")
+    source = given(options, "labels_key", "unlabelled", "mod", "use_raw", "device", "rng")
     tl.map_query(data, fit.adata, key=fit.key, batch_key=None if is_dna else groups or None, layer=layer, **source)
     summary = f"Mapped {cells.n_obs} cells, of which {cells.obs[f'{fit.key}_novel'].sum()} are novel."
     save(data, options, summary, report_of=cells, keys=fit.key, sample_key=next(iter(groups), None))

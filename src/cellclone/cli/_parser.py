@@ -138,6 +138,7 @@ def _add_dacal(command: argparse.ArgumentParser) -> None:
     _add_expression_options(command)
     add = command.add_argument
     add("--batch-key", action="append", metavar="COLUMN", help="a column of batches, or none (default: batch)")
+    add("--assay", nargs="+", choices=("rna", "atac", "protein"), help="what to fit (default: all that a 10x has)")
     add("--covariates", nargs="+", metavar="COLUMN", help="columns of numbers whose effects to remove too")
     add("--mod", default="rna", metavar="NAME", help="the modality with the expression (default: rna)")
     add("--n-clusters", type=int, metavar="N", help="the number of clusters (default: found from the data)")
@@ -151,6 +152,7 @@ def _add_map(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--reference", type=_path, required=True, metavar="FILE", help="saved data with a fit of dacal or scgal")
     add("--key", metavar="NAME", help="the fit to map onto, if the reference has several")
+    add("--unlabelled", nargs="+", metavar="LABEL", help="values of --labels-key, such as Unknown, not to transfer")
     add("--labels-key", metavar="COLUMN", help="a column of the reference to transfer, such as its cell types")
     add("--batch-key", action="append", metavar="COLUMN", help="a column of batches, or none (default: batch, if any)")
     add("--mod", metavar="NAME", help="the modality of a MuData (default: rna or dna, as the fit requires)")

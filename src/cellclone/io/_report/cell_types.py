@@ -15,8 +15,8 @@ _LISTED_MARKERS = 6
 _LEADING_MARKERS = 3
 _OUTLIERS = "These cells have too few counts to place, as empty droplets do. They count in no type."
 _TYPES = (
-    "A type is a group of cells with similar measurements. Its markers are the features that best set it apart, and tell "
-    "what it is. Confidence is the median over its cells, from 0 to 1."
+    "A type is a group of cells with similar measurements. Its markers are the features that best set it apart, and "
+    "tell what it is. Confidence is the median over its cells, from 0 to 1."
 )
 
 
@@ -25,8 +25,11 @@ def _markers(section: Section) -> pd.Series:
     result = section.result
     with section.optional("the marker genes"):
         # The default name might be taken by something of the user's.
-        result.adata.uns.pop(f"{result.key}_markers", None)
-        table = tl.markers(result.data, key=result.key, mod=result.mod, gene_symbols=result.choices.gene_symbols)
+        for holder in (result.adata, result.whole):
+            holder.uns.pop(f"{result.key}_markers", None)
+        table = tl.markers(
+            result.whole, key=result.key, mod=result.mod or "rna", gene_symbols=result.choices.gene_symbols
+        )
         section.add_csv("markers.csv", "The marker genes of each type and subtype", table)
         section.steps.add("markers")
         return table[table["level"] == "type"].groupby("group", observed=True)["gene"].agg(list)

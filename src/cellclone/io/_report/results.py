@@ -27,13 +27,17 @@ class Choices:
 
 @dataclass(frozen=True)
 class Result:
-    """What a call of `tl.<method>` left in the modality `mod`. `data` is a stand-in, which plots may write to."""
+    """What a call of `tl.<method>` left in the modality `mod`. `data` is a stand-in, which plots may write to.
+
+    It is the `whole` of the data, unless the result is a MuData's own, whose slots it then holds as an AnnData.
+    """
 
     method: str
     data: AnnData | MuData
     mod: str
     fit: Fit
     choices: Choices
+    whole: AnnData | MuData
 
     @property
     def adata(self) -> AnnData:
@@ -70,27 +74,28 @@ def _stand_in(adata: AnnData) -> AnnData:
     return AnnData(adata.X, layers=layers, raw=raw, **slots)
 
 
-def _joined_assays(mdata: MuData, parts: dict[str, AnnData]) -> AnnData:
-    """Return the MuData's own results, with the matrix of a modality of the same cells to find their markers in."""
-    same_cells = {mod: adata for mod, adata in parts.items() if adata.obs_names.equals(mdata.obs_names)}
-    source = same_cells.get("rna", next(iter(same_cells.values()), None))
-    joined = AnnData(shape=(mdata.n_obs, 0)) if source is None else _stand_in(source)
-    joined.obs, joined.uns = mdata.obs.copy(), dict(mdata.uns)
-    joined.obsm = {name: values for name, values in mdata.obsm.items() if name.startswith("X_")}
-    return joined
-
-
-def _holders(data: AnnData | MuData, columns: list[str]) -> list[tuple[AnnData | MuData, str]]:
-    """Return a stand-in and a modality for each place that can hold results. Modalities get the MuData's `columns`."""
+def _whole(data: AnnData | MuData, columns: list[str]) -> AnnData | MuData:
+    """Return a stand-in for the data, whose modalities get those of the `columns` that only the MuData has."""
     if not isinstance(data, MuData):
-        return [(_stand_in(modality(data, None)), "")]
+        return _stand_in(modality(data, None))
     parts = {mod: _stand_in(modality(data, mod)) for mod in data.mod}
+    whole, own = new_mudata(parts), data.obs[~data.obs_names.duplicated()]
     for adata in parts.values():
         for column in columns:
-            if column in data.obs and column not in adata.obs:
-                adata.obs[column] = data.obs[column][~data.obs_names.duplicated()].reindex(adata.obs_names).array
-    whole = new_mudata(parts)
-    return [*((whole, mod) for mod in parts), (_joined_assays(data, parts), "")]
+            if column in own and column not in adata.obs:
+                adata.obs[column] = own[column].reindex(adata.obs_names).array
+    whole.obs = own.reindex(whole.obs_names)
+    whole.uns.update(data.uns)
+    return whole
+
+
+def _holders(data: AnnData | MuData, whole: AnnData | MuData) -> list[tuple[AnnData | MuData, str]]:
+    """Return an object and a modality for each place that can hold results, a MuData's own slots included."""
+    if not isinstance(data, MuData):
+        return [(whole, "")]
+    embeddings = {name: values for name, values in data.obsm.items() if name.startswith("X_")}
+    own = AnnData(obs=data.obs.copy(), obsm=embeddings, uns=dict(data.uns))
+    return [*((whole, mod) for mod in data.mod), (own, "")]
 
 
 def _methods_and_keys(adata: AnnData) -> Iterator[tuple[str | None, str]]:
@@ -113,12 +118,12 @@ def find_results(
 ) -> list[Result]:
     """Return the results with these `keys`, in the order of their `methods`. Outdated ones are refused."""
     columns = [column for column in (choices.sample_key, choices.time_key, *SAMPLE_COLUMNS) if column]
-    results = []
-    for holder, mod in _holders(data, columns):
+    results, whole = [], _whole(data, columns)
+    for holder, mod in _holders(data, whole):
         adata = modality(holder, mod)
         for method, key in _methods_and_keys(adata):
             if method in methods and key in adata.obs:
-                results.append(Result(str(method), holder, mod, fit_behind(adata, key), choices))
+                results.append(Result(str(method), holder, mod, fit_behind(adata, key), choices, whole))
     found = list(dict.fromkeys(result.key for result in results))
     if not found:
         calls = ", ".join(f"`cc.tl.{method}`" for method in methods)

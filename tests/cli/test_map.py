@@ -44,6 +44,7 @@ def test_map_places_a_table_of_copy_numbers_in_the_chosen_fit(run, reference, tu
 def test_map_replaces_the_query_s_own_fit_in_the_output_only(run, reference):
     for name in ("reference", "query"):
         reference["dna"].write_h5ad(f"{name}.h5ad")
+    assert "Set `--labels-key` too" in run("map query.h5ad --reference reference.h5ad --unlabelled x -o a.h5ad")[2]
     assert run("map query.h5ad --reference reference.h5ad -o a.h5ad")[0] == 0
     assert ("scgal" in ad.read_h5ad("a.h5ad").uns, "scgal" in ad.read_h5ad("query.h5ad").uns) == (False, True)
 
@@ -51,7 +52,7 @@ def test_map_replaces_the_query_s_own_fit_in_the_output_only(run, reference):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--reference query.h5ad --unlabelled Unknown", "holds no model"),
+        ("--reference query.h5ad", "holds no model"),
         ("--reference reference.h5ad --key scgal", "holds the models ['dacal']"),
         ("--reference reference.h5ad --bin-size 5", "`--bin-size` is for copy numbers"),
         ("--reference reference.h5ad --batch-key donor", "Set `--batch-key` to one of"),

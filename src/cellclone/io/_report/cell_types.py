@@ -28,7 +28,7 @@ def _markers(section: Section) -> pd.Series:
         for holder in (result.adata, result.whole):
             holder.uns.pop(f"{result.key}_markers", None)
         table = tl.markers(
-            result.whole, key=result.key, mod=result.mod or "rna", gene_symbols=result.choices.gene_symbols
+            result.whole, key=result.key, mod=result.mod or None, gene_symbols=result.choices.gene_symbols
         )
         section.add_csv("markers.csv", "The marker genes of each type and subtype", table)
         section.steps.add("markers")

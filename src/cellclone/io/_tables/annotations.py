@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .chunks import Chunk
 from .spellings import MISSING, decimal_mark
+from .table import Dialect
 
 _IDENTIFIER_NAME = re.compile(
     r"(^|[\W_])(id|name|label|barcode|donor|patient|subject|sample|batch|library|plate|well|clone|cluster)$", re.I
@@ -21,10 +22,10 @@ _IDENTIFIER_NAME = re.compile(
 def _with_decimal_mark(rows: Chunk) -> Chunk:
     """Judge the mark by all columns, since one alone may not show whether its "1.200" is over a thousand."""
     table = rows.table
-    if table.dialect is None or table.decimal is not None:
+    if table.decimal is not None:
         return rows
     fields = pa.chunked_array([[field for row in table.sample for field in row]], pa.string())
-    return replace(rows, table=replace(table, dialect=replace(table.dialect, decimal=decimal_mark(fields))))
+    return replace(rows, table=replace(table, dialect=Dialect(decimal=decimal_mark(fields))))
 
 
 def annotation_frame(rows: Chunk, columns: Sequence[int], labels: Collection[str] = ()) -> pd.DataFrame:

@@ -196,7 +196,8 @@ def align(
     offsets = replace(offsets, islands=connected_components(graph, directed=False)[1])
 
     shifted, placed = points - shifts[batches], (smooth - shifts[batches]) @ offsets.metric
-    offsets, centre = replace(offsets, anchors=_anchors(placed[paired])), placed[paired].mean(axis=0)
+    anchors, centre = _anchors(placed[paired]), placed[paired].mean(axis=0)
+    offsets = replace(offsets, anchors=anchors, local=np.zeros((len(shifts), *anchors.shape), np.float32))
     gates = offsets.gates(points, batches)
     for round_ in range(THRESHOLDS.offset_rounds):
         if round_:

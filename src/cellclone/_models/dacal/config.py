@@ -95,7 +95,9 @@ class Thresholds:
     off_counts: float = 0.02
     # Groups are one type, or one subtype, if the merge rule gives them at least this probability.
     same_type: float = 0.5
-    same_subtype: float = 0.9
+    same_subtype: float = 0.8
+    # A fit names finer subtypes than a query is judged by, since a needless one does no harm there.
+    same_named_subtype: float = 0.9
     # Cells hold several types, or several states, only if some groups are separated by this many log2 units.
     type_separation: float = 3.4
     state_separation: float = 2.2

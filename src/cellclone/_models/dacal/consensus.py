@@ -86,7 +86,7 @@ def _counts(linkage: NDArray[np.float64], separation: float, config: Config) -> 
     has_states = separation > THRESHOLDS.state_separation
     has_types = has_states if config.related else separation > THRESHOLDS.type_separation
     n_types = count_above(linkage, 1 - THRESHOLDS.same_type) if has_types else 1
-    n_subtypes = count_above(linkage, 1 - THRESHOLDS.same_subtype) if has_states else 1
+    n_subtypes = count_above(linkage, 1 - THRESHOLDS.same_named_subtype) if has_states else 1
     # Deep data resolve ever finer states. Only the clearest, about three to a type, are worth a name.
     return n_types, min(n_subtypes, 3 * n_types + 1)
 

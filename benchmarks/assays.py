@@ -28,7 +28,9 @@ warnings.simplefilter("ignore")
 
 def load_joint(name, step=1):
     full = md.read_h5mu(Path(os.environ["CELLCLONE_DATA"]) / "multi" / f"{name}.h5mu")
-    mdata = md.MuData({mod: ad.AnnData(part.X, part.obs[[]], part.var[[]])[::step].copy() for mod, part in full.mod.items()})
+    mdata = md.MuData(
+        {mod: ad.AnnData(part.X, part.obs[[]], part.var[[]])[::step].copy() for mod, part in full.mod.items()}
+    )
     mdata.obs["batch"] = full.obs["batch"]
     return mdata, full.obs["cell_type"][::step]
 
@@ -100,7 +102,9 @@ def lsi_with_harmony(adata):
     adata.X = adata.X.astype(np.float32)
     mu.atac.pp.tfidf(adata, scale_factor=1e4)
     mu.atac.tl.lsi(adata, n_comps=30)
-    adata.obsm["X_harmony"] = harmonypy.run_harmony(adata.obsm["X_lsi"][:, 1:], adata.obs, "batch", verbose=False).Z_corr
+    adata.obsm["X_harmony"] = harmonypy.run_harmony(
+        adata.obsm["X_lsi"][:, 1:], adata.obs, "batch", verbose=False
+    ).Z_corr
     sc.pp.neighbors(adata, use_rep="X_harmony", metric="cosine")
     return leiden(adata)
 

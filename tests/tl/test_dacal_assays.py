@@ -232,6 +232,39 @@ def test_a_joint_fit_is_saved_recut_and_renamed(fitted, tmp_path):
     assert list(mdata["rna"].obs["dacal"]) == list(own)
 
 
+def test_rna_alone_maps_onto_a_joint_reference():
+    rna, prot = genes(types=TYPES), proteins(types=TYPES)
+    reference, query = joined(rna=rna[:320].copy(), prot=prot[:320].copy()), rna[320:].copy()
+    reference.obs["truth"] = pd.Categorical(TYPES[:320].astype(str))
+    cc.tl.dacal(reference, mod=["rna", "prot"])
+    cc.tl.map_query(query, reference, labels_key="truth")
+    assert query.obsm["X_dacal"].shape[1] == reference.obsm["X_dacal"].shape[1]
+    assert adjusted_rand_score(TYPES, [*reference.obs["dacal"], *query.obs["dacal"]]) > 0.97
+    assert np.mean(query.obs["truth"] == TYPES[320:].astype(str)) > 0.97
+    assert query.obs["dacal_novel"].mean() < 0.05
+
+
+@pytest.mark.parametrize(("make", "assay"), [(peaks, "atac"), (proteins, "protein")])
+def test_a_query_of_the_same_assay_maps(make, assay):
+    adata = make(types=TYPES)
+    reference, query = adata[:320].copy(), adata[320:, 1:].copy()
+    cc.tl.dacal(reference, assay=assay)
+    cc.tl.map_query(query, reference)
+    assert adjusted_rand_score(TYPES, [*reference.obs["dacal"], *query.obs["dacal"]]) > 0.97
+    assert query.obs["dacal_novel"].mean() < 0.05
+
+
+def test_later_calls_and_muon_take_a_joint_fit(fitted):
+    mdata = copy_of(fitted)
+    cc.tl.corrected_expression(mdata)
+    decoded, logs = mdata["rna"].layers["dacal_corrected"], np.log1p(mdata["rna"].X.toarray())
+    assert np.corrcoef(sparse.csr_array(decoded).toarray().ravel(), logs.ravel())[0, 1] > 0.7
+    cc.tl.dacal(mdata, mod=["rna", "prot"], restrict_to=("dacal", ["0", "1"]))
+    assert mdata.obs["dacal_R"].nunique() == 4
+    axes = pytest.importorskip("muon").pl.embedding(mdata, "X_dacal", color=["dacal", "CD4"], show=False)
+    assert [text.get_text() for text in axes[0].get_legend().get_texts()] == list("0123")
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -4,9 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-# Added to antibody counts before their log, as in dsb. Below it, counts are background.
-PROTEIN_PSEUDOCOUNT = 10.0
-
 
 def scale_rows(counts: sparse.csr_array, factors: NDArray[np.floating]) -> sparse.csr_array:
     """Multiply each row by its factor."""

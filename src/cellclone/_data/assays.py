@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .._arrays.blocks import row_slices
-from .._arrays.normalise import PROTEIN_PSEUDOCOUNT
 from .._arrays.sampling import probe_rows
 from .._genome.gene_names import as_texts, find_column
 from .._settings import logger
@@ -30,6 +29,8 @@ _PEAK_NAME = r"^[\w.]+[:_-]\d{2,}[-_]\d{2,}$"
 # Hashtags come as antibodies, but mark samples.
 _HASHTAG = r"hashtag|^(?:hto|cmo)(?![a-z])"
 _MOST_PROTEINS, _MOST_PEAKS = 5000, 10_000_000
+# A CLR value has lost the count that it is relative to, so this one is assumed.
+_TYPICAL_COUNT = 10.0
 # Blocks of peaks are sized for cells that have this many open.
 _OPEN_PEAKS = 20_000
 
@@ -94,7 +95,7 @@ class _Proteins(Expression):
         values = self._values(rows)
         if self._logs:
             logs = (values / np.float32(self._unit)).clip(max=LARGEST_LOG)
-            values = PROTEIN_PSEUDOCOUNT * (np.exp(logs) * (values != 0) if self._signed else np.expm1(logs))
+            values = _TYPICAL_COUNT * (np.exp(logs) * (values != 0) if self._signed else np.expm1(logs))
         return sparse.csr_array(values.clip(0))
 
 

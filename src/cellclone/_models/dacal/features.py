@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..._arrays.blocks import row_slices
-from ..._arrays.normalise import PROTEIN_PSEUDOCOUNT, log_normalise, scale_rows
+from ..._arrays.normalise import log_normalise, scale_rows
 from ..._arrays.pca import principal_components
 from ..serialise import stored
 from .config import THRESHOLDS
@@ -19,7 +19,7 @@ CACHED_ENTRIES = 2**20
 
 def centred_log_ratios(counts: sparse.csr_array) -> NDArray[np.float32]:
     """Return each antibody's log count against the cell's mean one, which takes out the cell's staining."""
-    logs = np.log1p(counts.toarray() / np.float32(PROTEIN_PSEUDOCOUNT))
+    logs = np.log1p(counts.toarray())
     return logs - logs.mean(axis=1, keepdims=True)
 
 

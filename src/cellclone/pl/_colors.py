@@ -14,7 +14,7 @@ from mudata import MuData
 from natsort import natsorted
 
 from .._data.fits import FINE_LEVELS
-from .._data.modalities import modality, obs_labels
+from .._data.modalities import holder, obs_labels
 
 MISSING = "#d9d9d9"
 INK = "#333333"
@@ -114,7 +114,7 @@ def _complete(known: dict[str, str], names: Sequence[str], avoid: Collection[str
 
 def _shades_of_parents(data: AnnData | MuData, mod: str | None, key: str) -> dict[str, str]:
     """If `obs[key]` holds subclones or subtypes, give them lighter and darker shades of their parents' colours."""
-    adata = modality(data, mod)
+    adata = holder(data, mod)
     parent_key, _, level = key.rpartition("_")
     if level not in FINE_LEVELS.values() or parent_key not in adata.obs:
         return {}
@@ -143,8 +143,8 @@ def label_colors(
     names labels that need a colour although no cell has them, and labels without a colour `avoid` some colours, or take
     those of their namesakes in `like`. Subclones and subtypes take after their parents.
     """
-    own = modality(data, mod)
-    others = [adata for adata in data.mod.values() if adata is not own] if isinstance(data, MuData) else []
+    own = holder(data, mod)
+    others = [adata for adata in data.mod.values() if adata is not own] if own is not data else []
     holders = [own, *(adata for adata in others if key in adata.obs)]
     colors = _shades_of_parents(data, mod, key) or dict(like or {})
     for adata in reversed(holders):

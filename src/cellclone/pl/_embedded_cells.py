@@ -1,7 +1,7 @@
 """The cells of an embedding, and the labels, values and genes that can colour them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
@@ -13,7 +13,7 @@ from mudata import MuData
 from numpy.typing import NDArray
 
 from .._arrays.normalise import log_normalise
-from .._data.expression import Expression
+from .._data.assays import assays_in, open_assay
 from .._data.fits import Fit, fit_behind
 from .._data.labels import check_current
 from .._data.modalities import holder, select_matrix, shown_names
@@ -83,9 +83,7 @@ class EmbeddedCells:
     def colorings(self, color: str | Sequence[str] | None) -> list[str]:
         """Return the names in `color`, which by default are the model's labels and batches."""
         if color is None:
-            # A fit to several assays of the same cells is the MuData's own.
-            fit = fit_behind(self.data, self.key) if self.key in self.data.uns else self.fit
-            usual = [fit.key, *(["modality"] if "_joint" in self.key else fit.batch_keys)]
+            usual = [self.fit.key, *(["modality"] if "_joint" in self.key else self.fit.batch_keys)]
             color = [name for name in usual if name in self.adata.obs]
         if not (names := [color] if isinstance(color, str) else list(color)):
             raise ValueError(f"Set `color` to genes or to columns of `obs`, which has {list(self.adata.obs)}.")
@@ -101,8 +99,15 @@ class EmbeddedCells:
         self, name: str, cells: NDArray[np.intp], layer: str | None, use_raw: bool, gene_symbols: str | None
     ) -> NDArray[np.floating]:
         """Return a gene in a `layer` as it is, or else log-normalised from the fit's matrix; NaN without RNA."""
-        rna = self.fit.adata
-        source = self.fit.matrix(use_raw=use_raw) if layer is None else (layer, False)
+        fit = self.fit
+        if isinstance(fit.adata, MuData):
+            # After a joint fit, the name is looked up in each of the assays in turn.
+            parts = [fit.adata.mod[mod] for mod in fit.params["mod"] if mod in fit.adata.mod]
+            part = max(parts, key=lambda part: name in part.var_names or name in list(part.var.get(gene_symbols, ())))
+            own_layer = fit.params.get("layer") in part.layers
+            fit = replace(fit, adata=part, entry=fit.entry if own_layer else {})
+        rna = fit.adata
+        source = fit.matrix(use_raw=use_raw) if layer is None else (layer, False)
         var = rna.raw.var if source[1] and rna.raw is not None else rna.var
         gene = np.flatnonzero((shown_names(var, gene_symbols) == name) | (var.index == name))[:1]
         if not len(gene):
@@ -113,7 +118,8 @@ class EmbeddedCells:
         rows = cells if rna is self.adata else rna.obs_names.get_indexer(self.adata.obs_names[cells])
         present = np.unique(rows[rows >= 0])
         if layer is None:
-            counts = Expression(rna, *source).read(present)
+            mod = next((mod for mod, part in getattr(self.data, "mod", {}).items() if part is rna), None)
+            counts = open_assay(rna, assays_in(var, mod)[0], *source).read(present)
             values = dense(log_normalise(counts[:, gene], 1e4, totals=counts.sum(axis=1)))[:, 0]
         else:
             values = dense(select_matrix(rna, layer)[0][:, gene], float)[present, 0]
@@ -121,7 +127,7 @@ class EmbeddedCells:
 
     def input_components(self, cells: NDArray[np.intp], use_raw: bool, seed: int) -> NDArray[np.floating]:
         """Return the principal components of the cells as the model was given them."""
-        if self.joint:
+        if self.joint or isinstance(self.adata, MuData):
             raise ValueError("The modalities have no common space before they are joined. Leave `before` out.")
         components = copy_number_components if self.fit.method == "scgal" else expression_components
         return components(self.adata, cells, *self.fit.matrix(use_raw=use_raw), seed)

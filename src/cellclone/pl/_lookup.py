@@ -7,7 +7,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._data.clones import normal_clones
-from .._data.fits import Fit, read_fit
+from .._data.fits import Fit, read_fit, stored_fits
 from .._data.modalities import modality
 
 UNLABELLED = "(no label)"
@@ -39,9 +39,13 @@ def find_modality(
 ) -> tuple[AnnData, str | None]:
     """Return the named modality, or else the first that `holds` the input, with its name.
 
+    A MuData with a joint fit of its own comes before its modalities.
+
     If none does, the first is returned, so that the caller's own check says what is missing.
     """
     if mod is None and isinstance(data, MuData):
+        if stored_fits(data) and holds(data):
+            return data, None
         mod = max(data.mod, key=lambda name: holds(data.mod[name]))
     return modality(data, mod), mod
 
@@ -50,7 +54,7 @@ def model_key(data: AnnData | MuData, key: str | None, mod: str | None) -> str:
     """Return `key`, or else the default key of the one method that has been run."""
     if key is not None:
         return key
-    holders = list(data.mod.values()) if isinstance(data, MuData) and mod is None else [modality(data, mod)]
+    holders = [data, *data.mod.values()] if isinstance(data, MuData) and mod is None else [modality(data, mod)]
     found = [name for name in ("scgal", "dacal") if any(f"X_{name}" in a.obsm or name in a.uns for a in holders)]
     if not found and any("X_rna_clone" in adata.obsm for adata in holders):
         return "rna_clone"

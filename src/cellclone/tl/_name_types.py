@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.expression import Expression
+from .._data.assays import fitted_assays
 from .._data.fits import fit_behind
-from .._data.labels import read_labels
-from .._data.modalities import modality, shown_names
+from .._data.labels import labels_holder, read_labels
+from .._data.modalities import holder, shown_names
 from .._data.options import check_key
 from .._data.ownership import check_free
 from .._data.results import store
@@ -40,7 +40,7 @@ def name_types(
     Parameters
     ----------
     data, mod
-        The cells, and their modality if `data` is a MuData.
+        The cells, and their modality if `data` is a MuData. After a joint fit, it is the one with the markers.
     markers
         The marker genes of each name, by symbol or by Ensembl id. Genes that the data lack are passed over.
     key
@@ -71,10 +71,11 @@ def name_types(
             "`markers` must be a dictionary of names and their genes, as in {'B cell': ['MS4A1', 'CD79A']}."
         )
     check_key(key_added := key_added or f"{key}_name")
-    adata = modality(data, mod)
-    clusters = read_labels(data, mod, key, "cc.tl.dacal")
+    place = labels_holder(data, key, mod)
+    adata = holder(data, place)
+    clusters = read_labels(data, place, key, "cc.tl.dacal")
     check_free(adata, obs=[key_added])
-    expression = Expression(adata, *fit_behind(adata, key).matrix(layer, use_raw))
+    expression = fitted_assays(data, fit_behind(adata, key), mod, layer, use_raw)[0]
     available = [as_texts(shown_names(expression.var, gene_symbols)), *gene_names(expression.var)]
 
     wanted = pd.Series({str(name): genes if isinstance(genes, str) else list(genes) for name, genes in markers.items()})
@@ -93,5 +94,5 @@ def name_types(
     names = best_names(GroupSums.of(expression, clusters.codes, typical_depth(expression)), found)
     named = pd.Categorical(names, list(found)).take(clusters.codes, allow_fill=True).remove_unused_categories()
     data = data.copy() if copy else data
-    store(data, mod, obs={key_added: named})
+    store(data, place, obs={key_added: named})
     return data if copy else None

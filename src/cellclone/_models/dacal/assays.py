@@ -92,6 +92,18 @@ def _peak_axes(values: sparse.csr_array, weights: NDArray, rates: NDArray, count
     return np.ascontiguousarray(axes[order[:count]].T)
 
 
+def _follow_depth(points: NDArray[np.float32], totals: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Mark the components that are mostly depth times the earlier ones, since each type saturates in its own way."""
+    points, depths = points - points.mean(axis=0), np.log(totals.clip(1))[:, None]
+    follows = np.zeros(points.shape[1], bool)
+    for axis in range(1, points.shape[1]):
+        earlier = np.column_stack([np.ones(len(points)), points[:, :axis][:, ~follows[:axis]]])
+        products = earlier * (depths - earlier @ np.linalg.lstsq(earlier, depths)[0])
+        explained = products @ np.linalg.lstsq(products, points[:, axis])[0]
+        follows[axis] = explained.var() > points[:, axis].var() / 2
+    return follows
+
+
 def _pooled_peaks(counts: Counts, points: NDArray[np.float32]) -> Counts:
     """Count the open peaks among those that best mark each of some neighbourhoods.
 
@@ -126,6 +138,7 @@ def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> Red
         raise ValueError("Every peak is open in every cell, so there is nothing to cluster. Check `layer` and `assay`.")
     values, weights = term_frequencies(modelled, depth), np.log1p(1 / rates)
     axes = _peak_axes(values, weights, rates, n_axes)
+    axes = axes[:, ~_follow_depth(values @ (axes * weights[:, None]), counts.totals)]
     features = Features(depth, values.sum(axis=0) / len(counts), 1 / weights, axes, assay="atac")
     points = features(modelled)
     decoded = _pooled_peaks(modelled, points)

@@ -54,37 +54,19 @@ def fit_slots(
     }
 
 
-def _commonest_labels(fit: Fit, labels_key: str, clone_of: NDArray[np.intp]) -> pd.Categorical:
-    """Return the commonest label of each subclone, or that of its clone if none of its cells has one."""
-    labels, subclones = obs_labels(fit.adata, labels_key), obs_labels(fit.adata, f"{fit.key}_subclone", "cc.tl.scgal")
-    known = (labels.codes >= 0) & (subclones.codes >= 0)
-    table = np.zeros((len(subclones.categories) + 1, len(labels.categories)))
-    np.add.at(table, (subclones.codes[known], labels.codes[known]), 1)
-    votes = table[subclones.categories.get_indexer(fit.fine_names(len(clone_of)))]
-    if not votes.any():
-        raise ValueError(f"No cell of the reference has both a label in obs[{labels_key!r}] and a fitted subclone.")
-    votes = np.where(votes.any(axis=1, keepdims=True), votes, (clone_of[:, None] == clone_of) @ votes)
-    return pd.Categorical.from_codes(np.where(votes.any(axis=1), votes.argmax(axis=1), -1), labels.categories)
-
-
-def mapping_slots(
-    query: AnnData, fit: Fit, *, labels_key: str | None, layer: str | None, use_raw: bool, device: str, seed: int
-) -> Slots:
+def mapping_slots(query: AnnData, fit: Fit, *, layer: str | None, use_raw: bool, device: str, seed: int) -> Slots:
     """Return what `tl.map_query` stores on the query, using only the reference's `uns[key]` and `obs`."""
     key, where = fit.key, resolve_device(device)
     copies = read_copy_numbers(query, layer, use_raw)
     check_builds(query.uns.get("genome"), fit.entry.get("genome"))
     model = fit.model(ScgalModel)
     clone_of = model.clones.clone_of
-    labels = None if labels_key is None else _commonest_labels(fit, labels_key, clone_of)
     tracks = aligned_tracks(query, copies, layer, model.bins.table())
     missing = missing_share(tracks[0], model.clones.features.sites.windows, copies.var.index, model.bins.names)
 
     latent, calls, novel = predict(model, tracks, where, seed)
     obs = _obs_columns(key, calls, fit.coarse_names(clone_of), fit.fine_names(len(clone_of)))
     obs[f"{key}_novel"] = novel
-    if labels is not None:
-        obs[str(labels_key)] = labels[calls.subclone]
     entry = fit_entry("map_query", {"layer": layer, "use_raw": use_raw, "seed": seed}, missing_share=missing)
     return {"obs": obs, "obsm": {f"X_{key}": latent}, "uns": {f"{key}_mapping": entry}}
 

@@ -122,7 +122,7 @@ def map_query(
     else:
         from .._data import scgal_results
 
-        slots = scgal_results.mapping_slots(cells, fit, labels_key=None, **options)
+        slots = scgal_results.mapping_slots(cells, fit, **options)
 
     if labels is not None:
         column = _labels_column(cells, key, str(labels_key))

@@ -1,6 +1,7 @@
 """Tell which assays the data hold, and read them side by side as counts."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -171,7 +172,9 @@ def open_assays(
     if not is_joint and not isinstance(mod, str | None):
         raise TypeError("A list in `mod` needs a MuData. To join the assays of one matrix, give the list to `assay`.")
     kinds = [assay] if isinstance(assay, str) else list(assay)
-    mods = list(mod) if is_joint else [mod if isinstance(data, MuData) else None] * len(kinds)
+    mods: list[Any] = (
+        [mod if isinstance(data, MuData) else None] * len(kinds) if isinstance(mod, str | None) else list(mod)
+    )
     kinds = kinds * len(mods) if is_joint and assay == "auto" else kinds
     if not kinds or set(kinds) - {"auto", *ASSAYS} or len(kinds) != len(mods):
         raise ValueError(
@@ -191,8 +194,8 @@ def open_assays(
         rows = _rows_in(data, name) if is_joint else None
         own = batches if rows is None or batches is None else batches[data.obs_names.get_indexer(part.obs_names)]
         columns = assay_columns(var, kind)
-        if mask_var is not None and len(mods) == 1:
-            columns = columns | select_features(var, mask_var)
+        if len(mods) == 1 and (mask := select_features(var, mask_var)) is not None:
+            columns = columns | mask
         opened.append(Assay(name if is_joint else kind, kind, open_assay(part, kind, *matrix, own), rows, columns))
         logger.info("Reading %s as the assay %r.", "the data" if name is None else f"the modality {name!r}", kind)
     return sorted(opened, key=lambda part: ASSAYS.index(part.kind))

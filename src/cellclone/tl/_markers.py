@@ -80,7 +80,7 @@ def markers(
     types, fit = read_labels(data, place, key, "cc.tl.dacal"), fit_behind(adata, key)
     check_free(adata, uns=[key_added])
     fine_key = fit.fine_key if key == fit.key else f"{key}_subtype"
-    subtypes = obs_labels(adata, fine_key) if fine_key in adata.obs else None
+    subtypes = obs_labels(adata, fine_key) if fine_key is not None and fine_key in adata.obs else None
     assays = fitted_assays(data, fit, mod or place, layer, use_raw)
     labels, generator = pd.DataFrame({"type": types, "subtype": subtypes}), np.random.default_rng(seed_from(rng))
     tables = {}

@@ -90,9 +90,9 @@ class _Comparison:
         self.counts, self.sizes = sum_by_label(values, labels), np.bincount(labels)
         self.totals = np.bincount(labels, cells.totals)[:, None]
         self.depth = min(known.depth, float(cells.totals.mean()))
-        # A gene that a few cells hold most of is no surer than those few cells.
+        # Beyond counting noise, a gene that a few cells hold most of is no surer than those few cells.
         squares = sum_by_label(sparse.csr_array(values.power(2)), labels)
-        self.variances = ((squares + 1) / (self.counts + 1) ** 2) / np.log(2) ** 2
+        self.variances = (squares - self.counts).clip(0) / (self.counts + 1) ** 2 / np.log(2) ** 2
 
         weights = np.sqrt(known.subtypes.sizes)
         logs, self.known_levels = np.log1p(self.rates * self.depth), self._levels(self.rates)
@@ -111,20 +111,25 @@ class _Comparison:
         A protocol moves some genes either way, and a state such as an interferon response adds many. Another type also
         lacks the markers of the known one, or has markers against the query's own cells of it, the `rivals`.
         """
-        rates, parents = self.counts / self.totals, self.known.parents[nearest]
-        levels = self._levels(rates)
+        # The square root of a count has a standard error of a half, so these bounds lie two errors out.
+        least, most = (np.square((np.sqrt(self.counts) + side).clip(0)) / self.totals for side in (-1, 1))
         # A change counts only as far as it shows both with and without the protocol's factors, which may be wrong.
-        changes = np.stack([levels, self._levels(rates / factors)]) - self.known_levels[nearest]
+        gains = self._levels(least / np.maximum(factors, 1)) - self.known_levels[nearest]
+        losses = self.known_levels[nearest] - self._levels(most / np.minimum(factors, 1))
+
+        parents = self.known.parents[nearest]
         sizes = self.known.subtypes.sizes[parents, None]
-        counts = np.maximum(self.known_counts[parents], rates * sizes * self.known.depth)
+        counts = np.maximum(self.known_counts[parents], least * sizes * self.known.depth)
         errors = np.sqrt(self.variances + (1 / (counts + 1) + 1 / sizes) / np.log(2) ** 2)
-        gained = marker_strength(changes.min(axis=0) - 2 * errors)
+        gained = marker_strength(gains - 2 * errors)
         if self.known.types.max() == 0:
-            lost = marker_strength(-changes.max(axis=0) - 2 * errors)
+            lost = marker_strength(losses - 2 * errors)
         else:
-            lost = _mean_over_markers(self.known_markers[nearest], -changes.max(axis=0))
-        own_markers = levels - levels[rivals] - 2 * np.sqrt(self.variances)
-        return np.maximum(np.sqrt(gained * lost), _mean_over_markers(own_markers, changes[0]))
+            lost = _mean_over_markers(self.known_markers[nearest], losses)
+
+        levels = self._levels(self.counts / self.totals)
+        own_markers = self._levels(least) - levels[rivals] - 2 * np.sqrt(self.variances)
+        return np.maximum(np.sqrt(gained * lost), _mean_over_markers(own_markers, levels - self.known_levels[nearest]))
 
     def apart(self, factors: Table) -> tuple[Table, NDArray[np.intp]]:
         """Return the probability that each group is of another type than its nearest state, and that state."""

@@ -17,6 +17,7 @@ from .config import THRESHOLDS
 from .consensus import mixture_size
 from .fitted import TypeModel
 from .mixture import Gaussians, fit_mixture, log_joint, softmax
+from .networks import Encoder
 
 # So few that a type with a handful of cells in the reference keeps its own.
 _NEIGHBOURS = 3
@@ -43,10 +44,6 @@ class Landmarks:
         size = mixture_size(len(embedding), THRESHOLDS.components)
         return cls(model.landmarks, embedding, fit_mixture(embedding, size, alpha=1, seed=seed))
 
-    def shares(self, embedding: Points) -> Points:
-        """Share each cell between the regions."""
-        return softmax(log_joint(embedding, *self.regions.coefficients()) / THRESHOLDS.classifier_temperature)
-
     def nearest(self, embedding: Points) -> Points:
         """Return the mean point of each cell's nearest landmarks."""
         search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points)), algorithm="brute")
@@ -55,17 +52,22 @@ class Landmarks:
 
 @dataclass(frozen=True)
 class Placement:
-    """Each batch's `shifts`, and its further `local` offset in each region of the `landmarks`."""
+    """Each batch's `shifts`, and its further `local` offset in each of the reference's `regions`."""
 
-    model: TypeModel
-    landmarks: Landmarks
+    encoder: Encoder
+    regions: Gaussians
     shifts: Points
     local: Points
+
+    def shares(self, shifted: Points, device: torch.device) -> Points:
+        """Share each cell between the regions, for which the encoder need not run its network."""
+        rough = replace(self.encoder, residual=None)(shifted, device)
+        return softmax(log_joint(rough, *self.regions.coefficients()) / THRESHOLDS.classifier_temperature)
 
     def __call__(self, points: Points, batches: NDArray[np.integer], device: torch.device) -> Points:
         """Return the points without these effects."""
         points = points - self.shifts[batches]
-        shares = self.landmarks.shares(self.model.encoder(points, device))
+        shares = self.shares(points, device)
         for batch, rows in enumerate(members(batches)):
             points[rows] -= shares[rows] @ self.local[batch]
         return points
@@ -91,13 +93,13 @@ def fit_placement(
     """Alternate between finding neighbours and closing the gaps to them. A batch without cells is not moved."""
     shifts = np.zeros((n_batches, points.shape[1]), np.float32)
     local = np.zeros((n_batches, len(landmarks.regions.means), points.shape[1]), np.float32)
-    placement = Placement(model, landmarks, shifts, local)
+    placement = Placement(model.encoder, landmarks.regions, shifts, local)
     if not len(points):
         return placement
     for _ in range(_ROUNDS):
         gaps = points - landmarks.nearest(model.encoder(placement(points, batches, device), device))
         shifts = _shifts(gaps, batches, n_batches, landmarks)
-        shares = landmarks.shares(model.encoder(points - shifts[batches], device))
+        shares = placement.shares(points - shifts[batches], device)
         for batch, rows in enumerate(members(batches)):
             local[batch] = shares[rows].T @ (gaps[rows] - shifts[batch]) / (shares[rows].sum(axis=0)[:, None] + _RIDGE)
         placement = replace(placement, shifts=shifts)

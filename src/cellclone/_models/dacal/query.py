@@ -112,15 +112,19 @@ def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -
     sample, known = query.sample, KnownStates.of(model, landmarks, query.shared, device)
     panel = Panel.of([projection.features.assay], [model.genes[query.shared]])
     novel, is_novel = _judge_novelty(sample, types_of, known, projection.modelled, panel, seed, device)
-    points, batches = project(sample)[~novel], sample.design.batches[~novel]
-    place = fit_placement(model, landmarks, points, batches, len(query.least_totals), device)
+    points, batches = project(sample), sample.design.batches
+    place = fit_placement(model, landmarks, points[~novel], batches[~novel], len(query.least_totals), device)
+    # Judging a cell takes as long as placing it, so that is done only in the subtypes where novel cells were seen.
+    suspect = model.classify(place(points, batches, device), device)[1][novel]
 
     blocks = []
     for rows in progress(query.cells.slices(), "Mapping cells"):
         counts = Counts.of(query.cells.read(rows), query.design[rows])
         points = place(project(counts), counts.design.batches, device)
         outliers = counts.totals < query.least_totals[counts.design.batches]
-        novel = is_novel(counts) & ~outliers
-        blocks.append((*model.classify(points, device), outliers, novel))
+        embedding, subtypes, confidence = model.classify(points, device)
+        if (novel := np.isin(subtypes, suspect) & ~outliers).any():
+            novel[np.flatnonzero(novel)] = is_novel(counts[novel])
+        blocks.append((embedding, subtypes, confidence, outliers, novel))
     embedding, subtypes, confidence, outliers, novel = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     return Prediction(embedding, subtypes, confidence * ~(outliers | novel), outliers), novel

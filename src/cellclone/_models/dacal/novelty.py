@@ -33,6 +33,9 @@ _COMMON_EVIDENCE = {
 _FACTOR_CELLS = 30
 # The weight, in such groups, of the belief that the protocol has no effect.
 _FACTOR_PRIOR = 0.3
+_DOMINANT_FRACTION = 0.02
+# A mere state has markers of its own too, so these count for less than markers that a group has lost.
+_OWN_MARKER_WEIGHT = 0.7
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,13 @@ class _Comparison:
 
     def __init__(self, cells: Counts, labels: NDArray[np.intp], known: KnownStates, genes: NDArray[np.bool_]) -> None:
         values = cells.only(genes).values
-        self.known, self.rates = known, known.rates[:, genes]
+        # A gene such as insulin can hold half of a cell's counts, and would move all others with it.
+        ordinary = known.rates.max(axis=0) < _DOMINANT_FRACTION
+        ordinary |= ordinary.mean() < 0.5
+        fractions = known.rates @ ordinary + 1e-6
+        self.known, self.rates = known, known.rates[:, genes] * (fractions.mean() / fractions[:, None])
         self.counts, self.sizes = sum_by_label(values, labels), np.bincount(labels)
-        self.totals = np.bincount(labels, cells.totals)[:, None]
+        self.totals = (np.bincount(labels, cells.values @ ordinary)[:, None] + 1) / fractions.mean()
         self.depth = min(known.depth, float(cells.totals.mean()))
         # Beyond counting noise, a gene that a few cells hold most of is no surer than those few cells.
         squares = sum_by_label(sparse.csr_array(values.power(2)), labels)
@@ -129,10 +136,11 @@ class _Comparison:
 
         levels = self._levels(self.counts / self.totals)
         own_markers = self._levels(least) - levels[rivals] - 2 * np.sqrt(self.variances)
-        return np.maximum(np.sqrt(gained * lost), _mean_over_markers(own_markers, levels - self.known_levels[nearest]))
+        own = _mean_over_markers(own_markers, levels - self.known_levels[nearest])
+        return np.sqrt(gained * (lost + _OWN_MARKER_WEIGHT * own))
 
-    def apart(self, factors: Table) -> tuple[Table, NDArray[np.intp]]:
-        """Return the probability that each group is of another type than its nearest state, and that state."""
+    def judge(self, factors: Table) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+        """Return whether the merge rule keeps each group apart from its nearest state, and that state."""
         cosines = normalize(np.log1p(self.counts / self.totals / factors * self.depth) - self.centre)
         cosines = cosines @ self.directions.T
         nearest = cosines.argmax(axis=1)
@@ -140,12 +148,12 @@ class _Comparison:
         evidence = {"cosine": cosines.max(axis=1), "log_separation": np.log(separation + 1e-6)}
         # The cosine needs a variety of types to be measured against. Without one, a fit too asks for strong markers.
         varied = self.known.types.max() > 0 or separation.max() > THRESHOLDS.type_separation
-        return fitted_rule().apart({**_COMMON_EVIDENCE, **evidence}) * varied, nearest
+        return (fitted_rule().apart({**_COMMON_EVIDENCE, **evidence}) > 1 - THRESHOLDS.same_subtype) & varied, nearest
 
-    def factors(self, apart: Table, nearest: NDArray[np.intp]) -> Table:
-        """Estimate the protocol's effect on each group from the other types, so that none explains itself away."""
+    def factors(self, novel: NDArray[np.bool_], nearest: NDArray[np.intp]) -> Table:
+        """Estimate the protocol's effect on each group from known ones of other types, so that none explains itself away."""
         types = self.known.types[nearest]
-        trust = (types[:, None] != types) * (1 - apart) * np.minimum(1, self.sizes / _FACTOR_CELLS)
+        trust = (types[:, None] != types) * ~novel * np.minimum(1, self.sizes / _FACTOR_CELLS)
         weights = trust * _FACTOR_CELLS * self.totals.sum() / self.sizes.sum() / self.totals.T
         seen, foreseen = weights @ self.counts, weights @ (self.rates[nearest] * self.totals)
         support = trust.sum(axis=1, keepdims=True)
@@ -157,5 +165,5 @@ def novel_groups(
 ) -> NDArray[np.bool_]:
     """Mark the groups of cells, of bounded depth, that the merge rule would join with no known subtype."""
     comparison = _Comparison(cells, labels, known, genes)
-    factors = comparison.factors(*comparison.apart(np.ones_like(comparison.counts)))
-    return comparison.apart(factors)[0] > 1 - THRESHOLDS.same_subtype
+    factors = comparison.factors(*comparison.judge(np.ones_like(comparison.counts)))
+    return comparison.judge(factors)[0]

@@ -61,6 +61,8 @@ class KnownStates:
         subtypes = Profiles(model.profiles.counts[:, shared], model.profiles.exposures[:, shared], model.profiles.sizes)
         rates = subtypes.counts / subtypes.exposures
         depths = rates.sum(axis=1, keepdims=True) + 1e-6
+        if model.projection.features.assay == "atac":  # Its decoder gives pools of peaks, so only subtypes serve.
+            return cls(rates / depths, model.profile_types, np.arange(len(rates)), subtypes, float(depths.mean()))
 
         owners = model.classifier(landmarks.embedding)[0]
         regions = likeliest(landmarks.embedding, landmarks.regions)
@@ -151,7 +153,7 @@ class _Comparison:
         return (fitted_rule().apart({**_COMMON_EVIDENCE, **evidence}) > 1 - THRESHOLDS.same_subtype) & varied, nearest
 
     def factors(self, novel: NDArray[np.bool_], nearest: NDArray[np.intp]) -> Table:
-        """Estimate the protocol's effect on each group from known ones of other types, so that none explains itself away."""
+        """Estimate the protocol's effect on each group from other known types, so that none explains itself away."""
         types = self.known.types[nearest]
         trust = (types[:, None] != types) * ~novel * np.minimum(1, self.sizes / _FACTOR_CELLS)
         weights = trust * _FACTOR_CELLS * self.totals.sum() / self.sizes.sum() / self.totals.T

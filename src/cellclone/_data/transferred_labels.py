@@ -69,7 +69,7 @@ def _by_embedding(fit: Fit, labels: pd.Categorical, slots: Mapping[str, Any], se
     embedding = dense(fit.adata.obsm[field], np.float32)[known]
     codes, probability = transfer_labels(embedding, labels.codes[known], slots["obsm"][field], seed)
     if fit.key in fit.adata.obs:
-        probability *= _votes(fit, fit.key, labels, types).any(axis=1)[types.codes]
+        probability *= _votes(fit, fit.key, labels, types)[types.codes].any(axis=1)
     return codes, probability
 
 

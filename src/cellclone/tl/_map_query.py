@@ -20,7 +20,7 @@ _MODALITIES = {"dacal": "rna", "scgal": "dna"}
 def _query_modality(query: AnnData | MuData, fit: Fit, fitted_mod: str | None) -> str:
     """Name the query's modality: that of the fit, or the first of a joint fit, or else the method's usual one."""
     named = fit.params["mod"][0] if isinstance(fit.adata, MuData) else fitted_mod
-    return named if named in getattr(query, "mod", ()) else _MODALITIES[fit.entry["method"]]
+    return str(named) if named in getattr(query, "mod", ()) else _MODALITIES[fit.entry["method"]]
 
 
 def _labels_column(query: AnnData, key: str, labels_key: str) -> str:

@@ -86,7 +86,7 @@ def _peak_axes(values: sparse.csr_array, weights: NDArray, rates: NDArray, count
 
     operator = LinearOperator(values.shape, forward, backward, forward, np.float32, backward)
     # A randomised SVD would not do: the weaker types stand only a little above a flat spectrum.
-    _, singular, axes = svds(operator, min(count or _MOST_PEAK_AXES, min(values.shape) - 1), tol=0.2, random_state=0)
+    _, singular, axes = svds(operator, min(count or _MOST_PEAK_AXES, min(values.shape) - 1), tol=0.1, random_state=0)
     order = np.argsort(-singular)
     count = count or max(_FEWEST_PEAK_AXES, np.sum(singular**2 > 1.2 * singular.min() ** 2))
     return np.ascontiguousarray(axes[order[:count]].T)

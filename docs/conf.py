@@ -35,7 +35,10 @@ nb_merge_streams = True
 os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
 os.environ["PYTHONWARNINGS"] = "ignore:IProgress not found"  # tqdm asks for widgets, which a static page lacks.
 if data := os.environ.get("CELLCLONE_DATA"):
+    os.environ["CELLCLONE_DATA"] = str(Path(data).resolve())
     os.environ.setdefault("CELLCLONE_CACHE", str(Path(data, "originals").resolve()))
+else:
+    nb_execution_excludepatterns = ["**/study.ipynb"]  # Its data have no download.
 
 copybutton_prompt_text = r">>> |\.\.\. "
 copybutton_prompt_is_regexp = True

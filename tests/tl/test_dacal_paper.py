@@ -72,15 +72,26 @@ def test_the_adversary_takes_ten_updates_to_the_autoencoders_one(trainer):
         assert {int(state["step"]) for state in optimiser.state.values()} == {count}
 
 
-def test_the_prior_joins_after_pretraining_and_gives_the_labels():
+def short_fit(seed):
     adata = cc.datasets.simulate_batches(n_cells=240, n_types=2, n_genes=800, rarest_share=0.3)
-    result = cc.tl.dacal(adata, batch_key="batch", preset="paper", max_epochs=100, learning_rate=5e-4, copy=True)
+    options = {"preset": "paper", "max_epochs": 100, "learning_rate": 5e-4}
+    return cc.tl.dacal(adata, batch_key="batch", rng=seed, copy=True, **options)
+
+
+@pytest.mark.xfail(reason="after a short run, the published recipe's mixture has one cluster on most seeds")
+def test_the_prior_finds_two_types_on_every_seed():
+    for seed in range(3):
+        obs = short_fit(seed).obs
+        assert cc.metrics.ari(obs["cell_type"], obs["dacal"]) > 0.9
+
+
+def test_the_prior_joins_after_pretraining_and_gives_the_labels():
+    result = short_fit(0)
     history = result.uns["dacal"]["history"]
     assert list(history["prior"] != 0) == [False] * 30 + [True] * 70
     assert history["expression"].iloc[-1] < history["expression"].iloc[0]
     assert result.obsm["X_dacal"].shape == (240, 32)
     assert [f"{name}.0" for name in result.obs["dacal"]] == list(result.obs["dacal_subtype"])
-    # So short a run gives the mixture one or two clusters, by the seed, but always sets the types apart.
     assert cc.metrics.silhouette(result.obsm["X_dacal"], result.obs["cell_type"]) > 0.6
     assert result.obs["dacal"].nunique() <= 2
 

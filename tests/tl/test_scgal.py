@@ -129,10 +129,13 @@ def test_the_events_are_the_true_differences_from_the_nearest_relative(mixed):
     truth = mixed.varm["true_states"].astype(int).assign(normal=2)
     names = pd.crosstab(mixed.obs["scgal"], mixed.obs["clone"]).idxmax(axis=1)
     assert set(events["clone"]) == set(names.index[names != "normal"])
+    untold = truth.nunique(axis=1) > 1
     for event in events.itertuples():
         inside = (bins["chromosome"] == event.chromosome) & bins["start"].between(event.start, event.end)
         states = truth.loc[inside, [names[event.clone], names[event.relative]]].median().tolist()
         assert states == [event.state, event.relative_state]
+        untold &= ~inside
+    assert untold.mean() < 0.002
 
 
 def test_labels_are_nested_strings_numbered_by_falling_size(mixed):

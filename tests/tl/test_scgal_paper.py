@@ -112,15 +112,23 @@ def test_at_most_thirty_clusters_are_tried_and_one_for_ten_cells():
     assert [max(mixture.cluster_counts(n_cells)) for n_cells in (10, 260, 5000)] == [1, 26, 30]
 
 
-def test_the_preset_runs_end_to_end_with_the_options_that_the_paper_varies():
+@pytest.fixture(scope="module")
+def short_fits():
     tumour = {"n_cells": 60, "n_clones": 2, "n_branch_events": 10, "noise": 0.3, "bin_size": 5_000_000}
     mdata = cc.datasets.simulate_clones(n_rna_cells=40, n_genes=200, **tumour)
     options = {"hidden_sizes": [64, 32], "latent_dim": 2, "reconstruction_weight": 8, "pool_size": 32}
     options |= {"preset": "paper", "max_epochs": 60, "learning_rate": 0.005, "n_clones": 2}
-    fits = [cc.tl.scgal(mdata, rng=seed, copy=True, **options)["dna"] for seed in range(3)]
-    model = fits[0].uns["scgal"]
-    # The published recipe swings with the seed.
-    assert np.median([cc.metrics.ari(dna.obs["clone"], dna.obs["scgal"]) for dna in fits]) > 0.9
+    return [cc.tl.scgal(mdata, rng=seed, copy=True, **options)["dna"] for seed in range(3)]
+
+
+@pytest.mark.xfail(reason="the published recipe's result swings with the seed")
+def test_the_preset_finds_two_clear_clones_on_every_seed(short_fits):
+    assert min(cc.metrics.ari(dna.obs["clone"], dna.obs["scgal"]) for dna in short_fits) > 0.9
+
+
+def test_the_preset_runs_end_to_end_with_the_options_that_the_paper_varies(short_fits):
+    model = short_fits[0].uns["scgal"]
+    assert np.median([cc.metrics.ari(dna.obs["clone"], dna.obs["scgal"]) for dna in short_fits]) > 0.9
     assert list(model["model"]["encoder"]["sizes"][1:]) == [64, 32, 2]
     assert (model["params"]["reconstruction_weight"], model["params"]["pool_size"]) == (8, 32)
     assert list(model["history"]) == ["reconstruction", "generator", "discriminator"]

@@ -21,6 +21,9 @@ from .merging import Embedded
 from .neighbours import neighbour_graph
 from .networks import Decoder, Encoder, Layers, finite
 
+# A peak is open or not, against a background, so the same types lie less far apart in peaks than in genes.
+_PEAK_SEPARATION = 1.5
+
 
 def _spherical(points: NDArray[np.float32], linear: NDArray[np.float32]) -> Encoder:
     return Encoder(linear, THRESHOLDS.core_radius * float(np.median(np.linalg.norm(points @ linear, axis=1))) + 1e-6)
@@ -77,7 +80,8 @@ def embed_sample(
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
     decoder = Decoder(Layers.of(denoiser.decoder).first_outputs(int(projection.modelled.sum())), of_counts=True)
 
-    cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded, islands)
+    factor = _PEAK_SEPARATION if panel.assays == ("atac",) else 1.0
+    cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded, islands, factor)
     encoder = replace(encoder, donors=None if joint is None else joint.donors)
     return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history, joint)
 

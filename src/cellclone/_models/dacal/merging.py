@@ -32,6 +32,7 @@ class Embedded:
     """The sampled cells: `points` before the network, their neighbour `graph`, their `embedding` and their `counts`.
 
     Cells of different `islands` are from batches that were not laid on each other. `None` puts all on one.
+    `separation_factor` puts the separations in another assay on the scale of genes, on which the rule was fitted.
     """
 
     points: NDArray[np.float32]
@@ -39,6 +40,7 @@ class Embedded:
     embedding: NDArray[np.float32]
     counts: Counts
     islands: NDArray[np.intp] | None = None
+    separation_factor: float = 1.0
 
 
 class Groups:
@@ -46,6 +48,7 @@ class Groups:
 
     def __init__(self, cells: Embedded, labels: NDArray[np.intp], profiles: Profiles) -> None:
         summing, self.n_cells = indicator(labels), len(labels)
+        self.separation_factor = cells.separation_factor
         self.profiles, self.sizes = profiles, profiles.sizes
         self.levels, self.variances = profiles.log2_levels(), profiles.log2_variances()
         self.alive = np.ones(len(self.sizes), bool)
@@ -117,6 +120,7 @@ class Groups:
         gap, markers = self._gap(first, second), self._markers(first, second)
         # Neither serves alone: graded mixtures have gaps but no markers, and shallow data blur the gaps between types.
         separation = np.linalg.norm([gap / 2, markers], ord=4, axis=0) * smaller / (smaller + THRESHOLDS.neighbours)
+        separation *= self.separation_factor
         # What the correction left of a batch effect divides no types, but batches that it kept apart may.
         by_batch, by_island = (self._association(table, first, second) for table in (self.by_batch, self.by_island))
         return {

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
 from ..._arrays.labels import indicator, members
-from .alignment import Points
+from .alignment import Offsets, Points, align
 from .config import THRESHOLDS
 from .consensus import mixture_size
 from .fitted import TypeModel
@@ -26,6 +26,8 @@ _ROUNDS = 2
 _RIDGE = 5.0
 # The fraction of the reference's variance by which the biology of a whole batch may differ from its neighbours'.
 _BIOLOGY = 0.2
+# A type with a smaller fraction of the query's cells gives no mutual neighbours.
+_PRESENT_FRACTION = 0.01
 
 
 @dataclass(frozen=True)
@@ -105,3 +107,18 @@ def fit_placement(
         placement = replace(placement, shifts=shifts)
     strength = min(1, model.correction)
     return replace(placement, shifts=shifts * strength, local=local * strength)
+
+
+def paired_offsets(
+    model: TypeModel, landmarks: Landmarks, points: Points, batches: NDArray[np.integer], subtypes: NDArray[np.intp]
+) -> Offsets:
+    """Align by mutual neighbours, but only with the reference's types that hold the cells' first `subtypes`.
+
+    The reference is batch 0 of the result, and the query's batches follow.
+    """
+    parents = model.classifier.type_of_subtype
+    present = np.bincount(parents[subtypes], minlength=len(parents)) >= _PRESENT_FRACTION * len(subtypes)
+    paired = present[parents[model.classifier(landmarks.embedding)[0]]]
+    known = landmarks.points[paired | ~paired.any()]
+    owners = np.r_[np.zeros(len(known), np.intp), batches + 1]
+    return align(np.vstack([known, points]), owners, model.correction, fixed_first=True)

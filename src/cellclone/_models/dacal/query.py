@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from ..._settings import progress
+from .alignment import Points
 from .config import THRESHOLDS
 from .counts import Counts, Design, Panel, Selection
 from .fitted import LANDMARKS, Projection, TypeModel
 from .model import Prediction
 from .novelty import KnownStates, novel_groups
-from .placement import Landmarks, fit_placement
+from .placement import Landmarks, fit_placement, paired_offsets
 from .profiles import at_bounded_depth
 from .query_groups import fit_groups
 from .screening import screened_sample
@@ -98,6 +100,24 @@ def _judge_novelty(
     return novel[labels], lambda counts: novel[groups(counts, device)]
 
 
+def _placer(
+    model: TypeModel,
+    landmarks: Landmarks,
+    points: Points,
+    batches: NDArray[np.integer],
+    novel: NDArray[np.bool_],
+    device: torch.device,
+) -> Callable[[Points, NDArray[np.integer]], Points]:
+    """Return what removes the batch effects of the query, from a sample of its `points` that has every batch."""
+    placement = fit_placement(model, landmarks, points[~novel], batches[~novel], int(batches.max()) + 1, device)
+    if model.encoder.residual is not None:
+        return partial(placement, device=device)
+    # Without a denoising network, a stored model must keep giving the labels that mutual neighbours gave with it.
+    subtypes = model.classify(placement(points, batches, device), device)[1]
+    offsets = paired_offsets(model, landmarks, points, batches, subtypes)
+    return lambda points, batches: points - offsets(points, batches + 1)
+
+
 def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -> tuple[Prediction, NDArray[np.bool_]]:
     """Return the prediction for new cells, and which of them are novel. These and the outliers get no confidence."""
     projection, landmarks = _projection_of_shared(model, query.shared), Landmarks.of(model, seed, device)
@@ -113,14 +133,14 @@ def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -
     panel = Panel.of([projection.features.assay], [model.genes[query.shared]])
     novel, is_novel = _judge_novelty(sample, types_of, known, projection.modelled, panel, seed, device)
     points, batches = project(sample), sample.design.batches
-    place = fit_placement(model, landmarks, points[~novel], batches[~novel], len(query.least_totals), device)
+    place = _placer(model, landmarks, points, batches, novel, device)
     # Judging a cell takes as long as placing it, so that is done only in the subtypes where novel cells were seen.
-    suspect = model.classify(place(points, batches, device), device)[1][novel]
+    suspect = model.classify(place(points, batches), device)[1][novel]
 
     blocks = []
     for rows in progress(query.cells.slices(), "Mapping cells"):
         counts = Counts.of(query.cells.read(rows), query.design[rows])
-        points = place(project(counts), counts.design.batches, device)
+        points = place(project(counts), counts.design.batches)
         outliers = counts.totals < query.least_totals[counts.design.batches]
         embedding, subtypes, confidence = model.classify(points, device)
         if (novel := np.isin(subtypes, suspect) & ~outliers).any():

@@ -85,6 +85,14 @@ def test_genes_are_matched_by_name_and_the_missing_share_is_reported(case):
         mapped(query[:, :20], reference)
 
 
+def test_the_order_of_the_querys_genes_changes_nothing(case):
+    reference, query, _ = case
+    shuffled = query[:, np.random.default_rng(0).permutation(query.n_vars)].copy()
+    results = mapped(shuffled, reference), mapped(query, reference)
+    np.testing.assert_allclose(*(result.obsm["X_dacal"] for result in results), atol=1e-3)
+    assert results[0].obs["dacal_novel"].equals(results[1].obs["dacal_novel"])
+
+
 def test_a_panel_is_mapped(case):
     reference, query, truth = case
     result = mapped(query[:, :200], reference)

@@ -93,7 +93,7 @@ class _Comparison:
         values = cells.only(genes).values
         # A gene such as insulin can hold half of a cell's counts, and would move all others with it.
         ordinary = known.rates.max(axis=0) < _DOMINANT_FRACTION
-        ordinary |= ordinary.mean() < 0.5
+        ordinary |= ordinary.mean() < 0.5 or (known.rates @ ordinary).min() < _DOMINANT_FRACTION
         fractions = known.rates @ ordinary + 1e-6
         self.known, self.rates = known, known.rates[:, genes] * (fractions.mean() / fractions[:, None])
         self.counts, self.sizes = sum_by_label(values, labels), np.bincount(labels)

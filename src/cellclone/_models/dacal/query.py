@@ -60,6 +60,8 @@ def screen_query(model: TypeModel, cells: Selection, shared: NDArray[np.bool_], 
     is_rna = model.projection.features.assay == "rna"
     screened = screened_sample(cells, design, LANDMARKS, seed, find_padding=is_rna)
     columns, sample = np.flatnonzero(screened.measured), screened.counts
+    # Reordered genes would be sorted later in a scaled copy, which shares these indices but not these values.
+    sample.values.sort_indices()
     genes = np.flatnonzero(shared)[columns]
     rates = (model.profiles.counts / model.profiles.exposures)[:, genes]
     measured = ~_padding(at_bounded_depth(sample), rates) if is_rna else np.ones(len(genes), bool)

@@ -1,4 +1,4 @@
-"""DACAL on open chromatin, proteins and several assays, beside muon. It takes about three minutes.
+"""DACAL on open chromatin, proteins and several assays, beside muon. It takes about five minutes, mostly in muon.
 
 python benchmarks/assays.py [accuracy] [lacking] [joint_speed] [peak_speed]
 
@@ -26,13 +26,11 @@ RESOLUTION = 0.5
 warnings.simplefilter("ignore")
 
 
-def load_joint(name, step=1):
+def load_joint(name):
     full = md.read_h5mu(Path(os.environ["CELLCLONE_DATA"]) / "multi" / f"{name}.h5mu")
-    mdata = md.MuData(
-        {mod: ad.AnnData(part.X, part.obs[[]], part.var[[]])[::step].copy() for mod, part in full.mod.items()}
-    )
+    mdata = md.MuData({mod: ad.AnnData(part.X, part.obs[[]], part.var[[]]) for mod, part in full.mod.items()})
     mdata.obs["batch"] = full.obs["batch"]
-    return mdata, full.obs["cell_type"][::step]
+    return mdata, full.obs["cell_type"]
 
 
 def dacal(data, **options):
@@ -128,8 +126,8 @@ def simulate_peaks(n_cells, n_peaks, n_types=12, n_batches=4, fragments=2000):
     return ad.AnnData(matrix, {"batch": pd.Categorical(batches)}, pd.DataFrame(index=names)), types
 
 
-def prepare_joint(tool, step):
-    mdata, truth = load_joint(CITE[0], step)
+def prepare_joint(tool):
+    mdata, truth = load_joint("cite_pbmc_swanson")
     return lambda: ari(truth, dacal(mdata, mod=["rna", "prot"]) if tool == "cellclone" else weighted_neighbours(mdata))
 
 
@@ -138,15 +136,15 @@ def prepare_peaks(tool, n_cells, n_peaks):
     return lambda: ari(truth, dacal(adata) if tool == "cellclone" else lsi_with_harmony(adata))
 
 
-def side_by_side(prepare, arguments, warm_up):
+def side_by_side(prepare, arguments=(), warm_up=None):
     for tool in ("cellclone", "muon"):
-        result = measure(prepare, tool, *arguments, warm_up=(tool, *warm_up))
+        result = measure(prepare, tool, *arguments, warm_up=warm_up and (tool, *warm_up))
         yield {"tool": tool, "seconds": result.seconds, "peak GiB": result.peak_gib, "ARI": result.value}
 
 
 def joint_speed():
-    """Time 6,661 cells with genes and proteins."""
-    return side_by_side(prepare_joint, (1 if SCALE == 1 else 8,), (10,))
+    """Time a first call on 1,262 cells with genes and proteins, with its imports and muon's compilation."""
+    return side_by_side(prepare_joint)
 
 
 def peak_speed():

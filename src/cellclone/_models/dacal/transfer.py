@@ -9,6 +9,7 @@ from ..._arrays.sampling import sample_by_group
 from .features import CACHED_ENTRIES
 from .fitted import LANDMARKS
 
+# It scales the weights of the cells, since versions of scikit-learn name the penalty differently.
 _INVERSE_PENALTY = 0.2
 
 
@@ -26,8 +27,8 @@ def transfer_labels(
     known, codes, spread = known[rows], codes[rows], known[rows].std() + 1e-12
     # Halfway to equal classes: the query's composition may be unlike the reference's.
     weights = np.bincount(codes)[codes] ** -0.5
-    regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000, tol=1e-3)
-    regression.fit(known / spread, codes, weights / weights.mean())
+    regression = LogisticRegression(max_iter=1000, tol=1e-3)
+    regression.fit(known / spread, codes, _INVERSE_PENALTY * weights / weights.mean())
     for block in row_slices(len(embedding), len(regression.classes_), CACHED_ENTRIES):
         table = regression.predict_proba(embedding[block] / spread)
         labels[block], probability[block] = regression.classes_[table.argmax(axis=1)], table.max(axis=1)

@@ -216,9 +216,10 @@ def test_cell_types_of_another_tissue_are_not_taken_for_clones(real, data_dir):
     assert mdata["rna"].obs["clone"].isna().all()
 
 
-def test_paired_cells_of_crc04_go_to_their_own_site(real):
+@pytest.mark.parametrize("seed", range(3))
+def test_paired_cells_of_crc04_go_to_their_own_site(real, seed):
     mdata = cc.pp.combine(dna=real("cn/crc04_dna"), rna=real("cn/crc04_rna"))
-    cc.tl.assign_clones(mdata, "site", key_added="found")
+    cc.tl.assign_clones(mdata, "site", key_added="found", rng=seed)
     cells = mdata["rna"].obs.query("paired")
     assert (cells["found"].astype(str) == cells["site"].astype(str)).mean() > 0.95
 

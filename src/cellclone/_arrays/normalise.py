@@ -7,6 +7,8 @@ from scipy import sparse
 
 def scale_rows(counts: sparse.csr_array, factors: NDArray[np.floating]) -> sparse.csr_array:
     """Multiply each row by its factor."""
+    # The result shares the indices, so sorting either matrix in place would scramble the other.
+    counts = counts if counts.has_sorted_indices else counts.sorted_indices()
     values = counts.data * np.repeat(factors.astype(np.float32), np.diff(counts.indptr))
     return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 

@@ -211,7 +211,8 @@ def fit_behind(adata: AnnData, column: str) -> Fit:
         for key in keys:
             if key + suffix in adata.obs and _determines(adata.obs[key + suffix], adata.obs[column]):
                 return _fit_at(adata, key)
-    return Fit(adata, column, {})
+    coarse = next((key for suffix in _LEVEL_SUFFIXES if (key := column.removesuffix(suffix)) != column), column)
+    return Fit(adata, coarse, {})
 
 
 def check_replaceable(adata: AnnData, key: str, method: str) -> None:

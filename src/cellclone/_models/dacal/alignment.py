@@ -105,7 +105,7 @@ def _close_gaps(
     laplacian = incidence.T @ incidence.multiply(strengths.reshape(-1, 1)) + sparse.diags_array(
         np.tile(ridge, len(pulls))
     )
-    offsets = splu(laplacian.tocsc()).solve(incidence.T @ np.vstack(pulls))
+    offsets = splu(laplacian.tocsc()).solve(incidence.T @ np.concatenate(pulls))
     return offsets.reshape(len(pulls), len(ridge), -1).swapaxes(0, 1).astype(np.float32)
 
 

@@ -30,11 +30,6 @@ class Components:
     temperature: float = stored("temperature")
     heights_are_probabilities: bool = stored("heights_are_probabilities")
 
-    def distances(self, embedding: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Return each cell's squared Mahalanobis distance from the nearest component, per dimension."""
-        densities = log_joint(embedding @ self.whitening, *self.gaussians.coefficients())
-        return 2 * (self.gaussians.log_peaks() - densities).min(axis=1) / len(self.whitening)
-
 
 @dataclass(frozen=True)
 class Classifier:

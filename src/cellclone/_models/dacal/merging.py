@@ -158,8 +158,10 @@ class MergeRule:
     def apart(self, evidence: Evidence) -> NDArray[np.float64]:
         """Return the probability that the groups are of two types."""
         terms: dict[str, Any] = {"intercept": 1.0, **evidence}
-        logits = [sum(weight * terms[name] for name, weight in part.items()) for part in (self.distant, self.isolated)]
-        return expit(np.maximum(*logits))
+        distant, isolated = (
+            sum(weight * terms[name] for name, weight in part.items()) for part in (self.distant, self.isolated)
+        )
+        return expit(np.maximum(distant, isolated))
 
 
 @cache

@@ -70,22 +70,51 @@ def _namesakes(found: Mixture, clones: Floats) -> NDArray[np.intp]:
     return namesakes
 
 
-def _with_novel_clones(mixture: Mixture, n_known: int) -> Mixture:
-    """Let the RNA correct the clones' profiles, and add a class after them for each clone that the DNA lacks."""
+def _widened(
+    found: Mixture, clones: Floats, namesakes: NDArray[np.intp], others: NDArray[np.intp], radii: Floats
+) -> Floats:
+    """Widen each DNA clone's radius to take in those of the `others` that are parts of it.
+
+    A consensus lies between the parts of its clone, so it fits them together better than it fits its namesake alone.
+    """
+    radii = radii.copy()
+    for mean in found.means[others]:
+        clone = np.linalg.norm(mean - clones, axis=1).argmin()
+        alone, further = found.means[namesakes[clone]] - clones[clone], mean - clones[clone]
+        if namesakes[clone] >= 0 and np.linalg.norm(alone + further) / 2 < np.linalg.norm(alone):
+            radii[clone] = max(radii[clone], np.linalg.norm(further))
+    return radii
+
+
+def _with_novel_clones(mixture: Mixture, radii: Floats) -> tuple[Mixture, Floats]:
+    """Let the RNA correct the clones' profiles, and add a class after them for each clone that the DNA lacks.
+
+    A class within a DNA clone's radius is a part of that clone. The `radii` are returned as far as they are now known.
+    """
+    n_known = len(radii)
     found = find_clones(mixture, n_known)
-    namesakes = _namesakes(found, mixture.scorer.means(mixture.response * mixture.doses[:n_known]))
+    clones = mixture.scorer.means(mixture.response * mixture.doses[:n_known])
+    namesakes = _namesakes(found, clones)
     occupied = found.sizes >= fewest_cells(len(found.posterior))
-    novel = np.setdiff1d(np.flatnonzero(occupied), namesakes)
+    others = np.setdiff1d(np.flatnonzero(occupied), namesakes)
+    radii = _widened(found, clones, namesakes, others, radii)
+    distances = np.linalg.norm(found.means[others, None] - clones, axis=2)
+    hosts = distances.argmin(axis=1)
+    hosts[distances.min(axis=1) > radii[hosts] + 1e-4] = -1
+    novel = others[hosts < 0]
     classes = np.append(namesakes, novel)
     doses = np.vstack([mixture.doses[:n_known], found.doses[novel]])
     changes = (found.profiles[classes] - mixture.response * doses) * (classes >= 0)[:, None]
     posterior = found.posterior[:, classes] * (classes >= 0)
+    for part, host in zip(others[hosts >= 0], hosts[hosts >= 0], strict=True):
+        posterior[:, host] += found.posterior[:, part]
+        changes[host] = 0
     few = np.flatnonzero((namesakes < 0) & ~occupied[:n_known])
     posterior[:, few] = found.posterior[:, few]
     pseudocounts = np.append(mixture.prior.pseudocounts[:n_known], np.ones(len(novel)))
     classes_now = doses, mixture.response, changes
     final = Mixture.start(mixture.scorer, mixture.data.scores, *classes_now, posterior, pseudocounts)
-    return replace(final, agreement=mixture.agreement).refined(_STEPS)
+    return replace(final, agreement=mixture.agreement).refined(_STEPS), radii
 
 
 def fit_genes_and_novel_clones(mixture: Mixture, cells: ScoredSample) -> Mixture:
@@ -93,11 +122,11 @@ def fit_genes_and_novel_clones(mixture: Mixture, cells: ScoredSample) -> Mixture
 
     Without the first search, the genes in which a missing clone departs would seem not to follow dosage.
     """
-    n_known = len(mixture.doses)
-    if len((searched := _with_novel_clones(mixture, n_known)).doses) > n_known:
+    searched, radii = _with_novel_clones(mixture, np.zeros(len(mixture.doses)))
+    if len(searched.doses) > len(mixture.doses):
         mixture = searched
     if len(mixture.doses) > 1:
         for _ in range(_RESPONSE_ROUNDS):
             mixture = with_responses(mixture, cells).refined(_STEPS, learn_response=True)
-        mixture = _with_novel_clones(mixture, n_known)
+        mixture, _ = _with_novel_clones(mixture, radii)
     return mixture.with_doubt().refined(_STEPS)

@@ -28,7 +28,6 @@ def shown(tmp_path, monkeypatch):
 
 
 def test_the_readme_examples_do_what_they_say(shown, data_dir, monkeypatch):
-    pytest.importorskip("torch")
     monkeypatch.setenv("CELLCLONE_CACHE", str(data_dir / "originals"))
     names = run_examples("README.md")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cellclone as cc
 
@@ -86,7 +87,6 @@ def test_the_wheel_holds_the_data_files_and_the_stubs_that_lazy_imports_read(tmp
 
 
 def test_results_work_with_muon():
-    pytest.importorskip("torch")
     import matplotlib.pyplot as plt
     import muon
 
@@ -104,3 +104,12 @@ def test_results_work_with_muon():
         drawn = ax.collections[0].get_offsets().data
         plt.close(ax.figure)
         np.testing.assert_allclose(np.sort(drawn[:, 0]), np.sort(expected[:, 0]))
+
+
+def test_a_fit_gives_the_callers_thread_count_back():
+    cells = cc.datasets.simulate_batches(n_cells=100, n_types=2, n_genes=100)
+    cc.tl.dacal(cells)
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        cc.tl.dacal(cells)
+        assert threadpool_info() == before

@@ -3,8 +3,6 @@ import pytest
 
 import cellclone as cc
 
-pytest.importorskip("torch")
-
 
 def tumour(**options):
     sizes = {"n_cells": 120, "n_clones": 3, "n_rna_cells": 150, "n_genes": 800, "bin_size": 4_000_000}

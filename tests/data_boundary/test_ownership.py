@@ -28,7 +28,6 @@ def tumour():
     ],
 )
 def test_a_field_of_the_users_is_never_replaced(make, slot, name, call):
-    pytest.importorskip("torch")
     data = make()
     shape = {"obs": data.n_obs, "var": data.n_vars}.get(slot, data.shape)
     if name not in getattr(data, slot):
@@ -51,7 +50,6 @@ def test_a_call_replaces_its_own_results_after_saving(tmp_path):
 
 
 def test_results_are_still_known_once_concatenation_has_dropped_uns():
-    pytest.importorskip("torch")
     data = cells()
     cc.tl.dacal(data, batch_key="batch")
     joined = ad.concat([data[:70], data[70:]])

@@ -5,8 +5,6 @@ from scipy import sparse
 
 import cellclone as cc
 
-pytest.importorskip("torch")
-
 
 @pytest.fixture(scope="module")
 def fitted():

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
 import cellclone as cc
 
-torch = pytest.importorskip("torch")
 RESULTS = ["dacal", "dacal_subtype", "dacal_confidence", "dacal_outlier"]
 
 

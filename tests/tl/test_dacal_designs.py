@@ -8,7 +8,6 @@ from scipy import sparse
 
 import cellclone as cc
 
-pytest.importorskip("torch")
 SEEDS = range(2)
 
 

@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from scipy.special import gammaln, log_softmax, logsumexp
 
 import cellclone as cc
-
-torch = pytest.importorskip("torch")
-
-from cellclone._models.dacal import paper  # noqa: E402
-from cellclone._models.dacal.config import PRESETS  # noqa: E402
-from cellclone._models.runtime import seeded  # noqa: E402
+from cellclone._models.dacal import paper
+from cellclone._models.dacal.config import PRESETS
+from cellclone._models.runtime import seeded
 
 CPU = torch.device("cpu")
 

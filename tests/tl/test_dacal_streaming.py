@@ -12,8 +12,6 @@ import cellclone as cc
 from cellclone._arrays.blocks import row_slices
 from cellclone._models.dacal.config import PRESETS
 
-pytest.importorskip("torch")
-
 # The command line, with blocks small enough that both ranks get some.
 RANK = """
 import os, sys

@@ -6,7 +6,6 @@ import pytest
 
 import cellclone as cc
 
-pytest.importorskip("torch")
 RESULTS = ["dacal", "dacal_subtype", "dacal_confidence", "dacal_outlier"]
 
 

@@ -11,6 +11,7 @@ from ..._arrays.sampling import probe_rows
 from ..ranks import on_first_rank, shared_map
 from ..runtime import seeded
 from ..sample import affordable_rows
+from ..threads import one_blas_thread
 from .classifier import cut_components
 from .config import PRESETS, Config
 from .counts import Counts, Design, Panel, Selection
@@ -59,6 +60,7 @@ def fit_sample(
         return fit_default(counts, genes, config, n_clusters, seed, device, panel)
 
 
+@one_blas_thread()
 def fit(
     cells: Selection,
     names: pd.Index,

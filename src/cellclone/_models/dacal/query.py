@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..._settings import progress
+from ..threads import one_blas_thread
 from .alignment import Points
 from .config import THRESHOLDS
 from .counts import Counts, Design, Panel, Selection
@@ -120,6 +121,7 @@ def _placer(
     return lambda points, batches: points - offsets(points, batches + 1)
 
 
+@one_blas_thread()
 def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -> tuple[Prediction, NDArray[np.bool_]]:
     """Return the prediction for new cells, and which of them are novel. These and the outliers get no confidence."""
     projection, landmarks = _projection_of_shared(model, query.shared), Landmarks.of(model, seed, device)

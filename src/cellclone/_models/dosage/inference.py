@@ -12,6 +12,7 @@ from ..._arrays.blocks import row_slices
 from ..._arrays.labels import number_by_size
 from ..._arrays.sampling import sample_rows
 from ..cells import Cells
+from ..threads import one_blas_thread
 from .arrays import Floats
 from .classifier import Classifier
 from .known import with_responses
@@ -65,6 +66,7 @@ class _Reader:
         return (self.read(rows[block]) for block in row_slices(len(rows), self.cells.shape[1]))
 
 
+@one_blas_thread()
 def infer(
     cells: Cells[sparse.csr_array],
     genes: NDArray[np.intp],

@@ -15,6 +15,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from ..._arrays.sampling import sample_by_group
 from ..cells import Cells
+from ..threads import one_blas_thread
 from .arrays import Floats
 from .classifier import Classifier, Verdict
 from .fractions import baseline_cells
@@ -110,6 +111,7 @@ class Assignment(NamedTuple):
     empty: NDArray[np.bool_]
 
 
+@one_blas_thread()
 def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaClones, seed: int) -> DosageModel:
     """Fit the model to a sample of the cells."""
     n_batches, n_clones = int(batches.max()) + 1, len(dna.normal)

@@ -15,6 +15,7 @@ from ..._genome.karyotype import autosomes
 from ..._genome.profiles import bins_of
 from ..hierarchy import contract, cut
 from ..serialise import stored
+from ..threads import one_blas_thread
 from .clones import CloneMixture, Placement
 from .config import MOST_RNA_CELLS, NetworkConfig
 from .discovery import find_clones
@@ -85,6 +86,7 @@ class FittedClones(NamedTuple):
     rna_support: pd.DataFrame | None = None
 
 
+@one_blas_thread()
 def fit(
     dna: DnaInput,
     rna: RnaInput | None,

@@ -103,7 +103,7 @@ def lsi_with_harmony(adata):
     adata.obsm["X_harmony"] = harmonypy.run_harmony(
         adata.obsm["X_lsi"][:, 1:], adata.obs, "batch", verbose=False
     ).Z_corr
-    sc.pp.neighbors(adata, use_rep="X_harmony", metric="cosine")
+    sc.pp.neighbors(adata, use_rep="X_harmony", metric="cosine", transformer="sklearn")
     return leiden(adata)
 
 

@@ -110,6 +110,19 @@ def confidence() -> list[dict]:
     return bands.mean().assign(cells=bands.size()).reset_index().to_dict("records")
 
 
+def peer() -> list[dict]:
+    """Score scanpy's pipeline with Harmony and Leiden, at the resolutions that users try."""
+    rows = []
+    for name in SETS:
+        adata = load(f"rna/{name}")
+        graph = _peers.neighbours(_peers.harmony(adata, "batch", 0), 0)
+        labels = {resolution: _peers.leiden(graph, resolution, 0) for resolution in (0.1, 0.2, 0.5, 1.0)}
+        rows.append(
+            {"set": name} | {key: cc.metrics.ari(adata.obs["cell_type"], found) for key, found in labels.items()}
+        )
+    return with_mean(rows)
+
+
 def threads() -> list[dict]:
     rows = []
     for name in SETS:
@@ -265,6 +278,7 @@ if __name__ == "__main__":
         speed,
         confounded,
         ablation,
+        peer,
         sensitivity,
         many_types,
         sizes,

@@ -99,20 +99,20 @@ def sensitivity() -> list[dict]:
     from cellclone._data.scgal_input import dna_input
     from cellclone._models.scgal.discovery import find_clones
     from cellclone._models.scgal.model import read_dna
-    from cellclone._models.scgal.thresholds import Thresholds
+    from cellclone._models.scgal.thresholds import CloneThresholds
 
     sets = [
         (dna.obs["clone"], *read_dna(dna_input(dna, read_copy_numbers(dna), None))) for dna in map(labelled, LABELLED)
     ]
 
-    def scores(thresholds: Thresholds) -> np.ndarray:
+    def scores(thresholds: CloneThresholds) -> np.ndarray:
         fits = ((truth, genomes, find_clones(genomes, sites, thresholds)[0]) for truth, genomes, sites in sets)
         return np.array([cc.metrics.ari(truth, m.clone_of[m.place(cells.values).subclone]) for truth, cells, m in fits])
 
-    usual, rows = scores(Thresholds()), []
-    for field in (field for field in fields(Thresholds) if field.name != "rna_support"):
+    usual, rows = scores(CloneThresholds()), []
+    for field in (field for field in fields(CloneThresholds) if field.name != "rna_support"):
         values = [type(field.default)(field.default * factor) for factor in (2 / 3, 3 / 2)]
-        lower, higher = (scores(Thresholds(**{field.name: value})) for value in values)
+        lower, higher = (scores(CloneThresholds(**{field.name: value})) for value in values)
         row = {"threshold": field.name, "default": field.default, "lower": lower.mean(), "higher": higher.mean()}
         rows.append(row | {"largest loss of a set": (usual - np.minimum(lower, higher)).max()})
     return rows

@@ -17,7 +17,7 @@ from .._data.ownership import check_free
 from .._data.results import check_writable, seed_from, store
 from .._data.scgal_input import dna_input, rna_input
 from .._models.scgal.config import PRESETS
-from .._models.scgal.thresholds import Thresholds
+from .._models.scgal.thresholds import CloneThresholds
 from .._settings import logger
 
 _FEWEST_CELLS = 10
@@ -34,8 +34,8 @@ def scgal(
     mask_var: str | ArrayLike | None = None,
     rna_layer: str | None = None,
     n_clones: int | None = None,
-    min_cells: int = Thresholds.min_cells,
-    min_divergence: float = Thresholds.min_divergence,
+    min_cells: int = CloneThresholds.min_cells,
+    min_divergence: float = CloneThresholds.min_divergence,
     preset: Literal["default", "paper"] = "default",
     hidden_sizes: Sequence[int] | None = None,
     latent_dim: int | None = None,
@@ -142,7 +142,7 @@ def scgal(
     check_number("min_divergence", min_divergence, allow_zero=True)
     if min_divergence > 1:
         raise ValueError(f"`min_divergence` is a fraction of the genome, such as 0.01, not {min_divergence!r}.")
-    thresholds = Thresholds(min_cells=int(min_cells), min_divergence=float(min_divergence))
+    thresholds = CloneThresholds(min_cells=int(min_cells), min_divergence=float(min_divergence))
     dna = modality(data, dna_mod, "dna_mod")
     check_writable(dna, copy)
     check_free(dna, obs=[key_added + suffix for suffix in _SUFFIXES], obsm=[f"X_{key_added}"], uns=[key_added])

@@ -12,7 +12,7 @@ from .mixture import USUAL_RESPONSE, Mixture
 from .priors import Prior
 from .programmes import markers
 from .ratios import Deviations
-from .scores import Sample, Scorer
+from .scores import CountSample, Scorer
 
 _LEAST_RATIO = 0.15
 
@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Classifier:
+class DosageClassifier:
     """All that prediction needs of a mixture.
 
     Attributes
@@ -49,7 +49,7 @@ class Classifier:
     prior: Prior
 
     @classmethod
-    def of(cls, mixture: Mixture) -> "Classifier":
+    def of(cls, mixture: Mixture) -> "DosageClassifier":
         """Take what is needed."""
         scorer, data = mixture.scorer, mixture.data
         centre = mixture.sizes @ mixture.means / mixture.sizes.sum()
@@ -58,7 +58,7 @@ class Classifier:
         changes = (mixture.means - centre) / scorer.scales
         return cls(scorer, changes, scorer.scales**2 / data.inflation, nuisance, data.marker_transform, mixture.prior)
 
-    def without(self, held_out: NDArray[np.bool_]) -> "Classifier":
+    def without(self, held_out: NDArray[np.bool_]) -> "DosageClassifier":
         """Return the classifier that reads no window with any of the `held_out` columns of the counts."""
         if not held_out.any():
             return self
@@ -68,7 +68,7 @@ class Classifier:
         axes = self.scorer.axes * (read / max(read.mean(), 1e-6))[:, None]
         return replace(self, scorer=replace(self.scorer, axes=axes), precisions=self.precisions * kept)
 
-    def judge(self, sample: Sample, deviations: Deviations) -> Verdict:
+    def judge(self, sample: CountSample, deviations: Deviations) -> Verdict:
         """Return the quasi-Poisson likelihoods (Wedderburn 1974): counts vary more where the dose is higher."""
         scores = self.scorer.score(sample, deviations)
         weights = scores.weights[:, None]

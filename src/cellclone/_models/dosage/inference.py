@@ -14,13 +14,13 @@ from ..._arrays.sampling import sample_rows
 from ..cells import Cells
 from ..threads import one_blas_thread
 from .arrays import Floats
-from .classifier import Classifier
+from .classifier import DosageClassifier
 from .known import with_responses
 from .malignancy import Malignancy, expression_groups
 from .mixture import USUAL_RESPONSE, Mixture
 from .references import Pseudobulks, References
 from .relative_copies import undiluted
-from .scores import FEWEST_CELLS, Sample, ScoredSample, expressed_genes
+from .scores import FEWEST_CELLS, CountSample, ScoredSample, expressed_genes
 from .search import find_clones
 from .segments import Runs, even_windows
 
@@ -53,16 +53,16 @@ class _Reader:
     chromosomes: NDArray[np.integer]
     seed: int
 
-    def read(self, rows: NDArray[np.intp]) -> Sample:
-        return Sample(self.cells.read(rows)[:, self.genes], np.zeros((len(rows), 0), bool), rows)
+    def read(self, rows: NDArray[np.intp]) -> CountSample:
+        return CountSample(self.cells.read(rows)[:, self.genes], np.zeros((len(rows), 0), bool), rows)
 
-    def sample(self, rows: NDArray[np.intp], size: int) -> Sample:
+    def sample(self, rows: NDArray[np.intp], size: int) -> CountSample:
         return self.read(sample_rows(rows, size, np.random.default_rng(self.seed)))
 
     def scored(self, rows: NDArray[np.intp], size: int = _SAMPLE_CELLS) -> ScoredSample | None:
         return ScoredSample.fit(self.sample(rows, size), self.chromosomes, self.seed)
 
-    def blocks(self, rows: NDArray[np.intp]) -> Iterator[Sample]:
+    def blocks(self, rows: NDArray[np.intp]) -> Iterator[CountSample]:
         return (self.read(rows[block]) for block in row_slices(len(rows), self.cells.shape[1]))
 
 
@@ -141,7 +141,7 @@ def _clone_probabilities(reader: _Reader, rows: NDArray[np.intp]) -> Floats:
             mixture = find_clones(with_responses(mixture, scored), 0)
     if len(mixture.doses) == 1:
         return one_clone
-    classifier = Classifier.of(mixture.with_doubt())
+    classifier = DosageClassifier.of(mixture.with_doubt())
     return np.vstack(
         [classifier.judge(part, classifier.scorer.deviations(part)).posterior for part in reader.blocks(rows)]
     )

@@ -10,7 +10,7 @@ from ..._arrays.labels import indicator
 from .arrays import Floats
 from .programmes import null_directions, null_variances
 from .references import Pseudobulks, References
-from .scores import Sample, ScoredSample, Scorer, Scores
+from .scores import CountSample, ScoredSample, Scorer, Scores
 from .segments import Segmenter
 
 _MOST_GROUPS = 30
@@ -127,7 +127,7 @@ class Malignancy:
         products = scores.values @ means.T + weights * (self.scorer.means(self.offsets) @ means.T)[groups]
         return weights * (products - weights * np.square(means).sum(axis=1) / 2) / self.inflation
 
-    def predict(self, sample: Sample) -> tuple[Floats, Floats]:
+    def predict(self, sample: CountSample) -> tuple[Floats, Floats]:
         """Return any cells' probabilities of being malignant, and their ratios to a normal cell in each window."""
         deviations = self.scorer.deviations(sample)
         scores = self.scorer.score(sample, deviations)

@@ -17,12 +17,12 @@ from ..._arrays.sampling import sample_by_group
 from ..cells import Cells
 from ..threads import one_blas_thread
 from .arrays import Floats
-from .classifier import Classifier, Verdict
+from .classifier import DosageClassifier, Verdict
 from .fractions import baseline_cells
 from .known import LEAST_COPIES, fit_doses, fit_genes_and_novel_clones, shows_dosage
 from .mixture import Mixture
 from .responses import fit_responses
-from .scores import Sample, ScoredSample, batch_indicators
+from .scores import CountSample, ScoredSample, batch_indicators
 
 _SAMPLE_CELLS = 5000
 _MOST_BATCHES = 500
@@ -83,8 +83,8 @@ class DosageModel:
 
     dna: DnaClones
     n_batches: int
-    screen: Classifier | None
-    clones: Classifier | None
+    screen: DosageClassifier | None
+    clones: DosageClassifier | None
     summary: Summary
 
     @property
@@ -118,7 +118,7 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
     if n_batches > _MOST_BATCHES:
         raise ValueError(f"There are {n_batches} batches, and the limit is {_MOST_BATCHES}. Pool some of them.")
     rows = sample_by_group(batches, _SAMPLE_CELLS, np.random.default_rng(seed))
-    sample = Sample(cells.read(rows)[:, dna.genes], batch_indicators(batches[rows], n_batches), rows)
+    sample = CountSample(cells.read(rows)[:, dna.genes], batch_indicators(batches[rows], n_batches), rows)
     nothing = Summary(0.0, 1.0, np.zeros(len(dna.genes)), 0.0, np.full(n_clones, _UNLIMITED), np.nan)
     model = DosageModel(dna, n_batches, None, None, nothing)
 
@@ -135,7 +135,7 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
     screen = fit_doses(scored, dna.relative(everyone), pseudocounts[everyone])
     tumour_cells: ScoredSample | None = scored
     if shows_dosage(screen):
-        model = replace(model, screen=Classifier.of(screen))
+        model = replace(model, screen=DosageClassifier.of(screen))
         in_tumour = screen.posterior[:, np.append(dna.normal, True)[everyone]].sum(axis=1) <= 0.5
         if not in_tumour.all():
             tumour_cells = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, profiles)
@@ -146,7 +146,7 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
         mixture = fit_doses(tumour_cells, dna.relative(tumour), pseudocounts[tumour])
         if len(tumour) == 1 or shows_dosage(mixture):
             mixture = fit_genes_and_novel_clones(mixture, tumour_cells)
-            model = replace(model, clones=Classifier.of(mixture))
+            model = replace(model, clones=DosageClassifier.of(mixture))
             if len(tumour) > 1:
                 return replace(model, summary=_summary(mixture, tumour_cells, tumour, dna))
     return model if model.screen is None else replace(model, summary=_summary(screen, scored, everyone, dna))
@@ -164,7 +164,7 @@ def predict_without(
     parts: list[list[Assignment]] = [[] for _ in folds]
     for rows, block in cells.blocks():
         indicators = batch_indicators(batches[rows], model.n_batches)
-        sample = Sample(block[:, model.dna.genes], indicators, np.arange(rows.start, rows.stop))
+        sample = CountSample(block[:, model.dna.genes], indicators, np.arange(rows.start, rows.stop))
         screened, judged = (_verdicts(classifier, sample, folds) for classifier in (model.screen, model.clones))
         for part, screen, clones in zip(parts, screened, judged, strict=True):
             part.append(_combined(model.dna.normal, np.diff(sample.counts.indptr) == 0, screen, clones))
@@ -172,7 +172,7 @@ def predict_without(
 
 
 def _verdicts(
-    classifier: Classifier | None, sample: Sample, folds: Sequence[NDArray[np.bool_]]
+    classifier: DosageClassifier | None, sample: CountSample, folds: Sequence[NDArray[np.bool_]]
 ) -> list[Verdict | None]:
     if classifier is None:
         return [None] * len(folds)

@@ -36,16 +36,16 @@ def expressed_genes(counts: sparse.csr_array) -> NDArray[np.intp]:
     return np.sort(genes[detected[genes] >= max(3, _LEAST_DETECTED_SHARE * counts.shape[0])])
 
 
-class Sample(NamedTuple):
+class CountSample(NamedTuple):
     """The `counts` of some cells, with their `batches` (one Boolean column each) and their rising `rows`."""
 
     counts: sparse.csr_array
     batches: NDArray[np.bool_]
     rows: NDArray[np.intp]
 
-    def of(self, chosen: NDArray[np.bool_]) -> "Sample":
+    def of(self, chosen: NDArray[np.bool_]) -> "CountSample":
         """Keep the chosen cells."""
-        return self if chosen.all() else Sample(self.counts[chosen], self.batches[chosen], self.rows[chosen])
+        return self if chosen.all() else CountSample(self.counts[chosen], self.batches[chosen], self.rows[chosen])
 
 
 def batch_indicators(batches: NDArray[np.integer], n_batches: int) -> NDArray[np.bool_]:
@@ -136,11 +136,11 @@ class Scorer:
         """Return the window that holds each column of the counts, or else the one before it."""
         return np.maximum(np.searchsorted(self.genes[self.windows.starts], columns, "right") - 1, 0)
 
-    def deviations(self, sample: Sample) -> Deviations:
+    def deviations(self, sample: CountSample) -> Deviations:
         """Standardise any cells."""
         return self.baseline.deviations(sample.counts[:, self.genes])
 
-    def score(self, sample: Sample, deviations: Deviations) -> Scores:
+    def score(self, sample: CountSample, deviations: Deviations) -> Scores:
         """Score cells, each with the responses that its own fold did not shape."""
         folds = np.searchsorted(self.rows, sample.rows) % CELL_FOLDS
         gene_weights = self.responses * self.baseline.scales
@@ -163,13 +163,13 @@ class Scorer:
 class ScoredSample(NamedTuple):
     """A sample of cells with the scorer that was fitted to it, and its deviations."""
 
-    sample: Sample
+    sample: CountSample
     scorer: Scorer
     deviations: Deviations
 
     @classmethod
     def fit(
-        cls, sample: Sample, chromosomes: NDArray[np.integer], seed: int, copies: Floats | None = None
+        cls, sample: CountSample, chromosomes: NDArray[np.integer], seed: int, copies: Floats | None = None
     ) -> "ScoredSample | None":
         """Fit to counts in genome order, or return `None` if they are too few. Windows end where `copies` change."""
         genes = expressed_genes(sample.counts)

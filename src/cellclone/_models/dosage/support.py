@@ -12,7 +12,7 @@ from .arrays import Floats
 from .known import LEAST_COPIES, window_doses
 from .mixture import Mixture, fit_known
 from .programmes import null_directions, null_variances
-from .scores import FEWEST_CELLS, Sample, ScoredSample, Scorer, Scores
+from .scores import FEWEST_CELLS, CountSample, ScoredSample, Scorer, Scores
 
 _SAMPLE_CELLS = 2000
 _PAIR_CELLS = 600
@@ -71,7 +71,7 @@ class RnaEvidence:
     ) -> "RnaEvidence | None":
         """Score the `genes`, which are in genome order on these `chromosomes`; `None` means too few counts."""
         rows = sample_rows(np.arange(cells.shape[0]), _SAMPLE_CELLS, np.random.default_rng(seed))
-        sample = Sample(cells.read(rows)[:, genes], np.zeros((len(rows), 0), bool), rows)
+        sample = CountSample(cells.read(rows)[:, genes], np.zeros((len(rows), 0), bool), rows)
         fitted = ScoredSample.fit(sample, chromosomes, seed)
         return None if fitted is None else cls(fitted.scorer, fitted.scores())
 

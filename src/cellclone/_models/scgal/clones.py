@@ -12,19 +12,19 @@ from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import is_normal
 from ..._genome.profiles import consensus_states
 from ..serialise import stored
-from .features import Features
+from .features import BinaryFeatures
 from .genomes import DISTANT, EMPTY, NOISY, PLOIDY, SOUND, Genomes
-from .groups import Groups, Index, compact
+from .groups import GroupCounts, Index, compact
 from .likelihood import LEAST_ERROR, Likelihood
 from .ploidy import fraction_where, nearest_multiples, residuals, scaled
-from .thresholds import Thresholds
+from .thresholds import CloneThresholds
 from .windows import MISSING
 
 _BY_SUBCLONE = ("groups", "profiles", "dissent", "error_rates", "short_runs")
 
 
 @dataclass(frozen=True)
-class Placement:
+class ClonePlacement:
     """How each cell fits the mixture.
 
     Attributes
@@ -61,21 +61,21 @@ class CloneMixture:
         The medians over the subclone's cells of the error rate, and of the fraction that lies in short runs.
     """
 
-    features: Features = stored("features")
-    groups: Groups = stored("counts")
+    features: BinaryFeatures = stored("features")
+    groups: GroupCounts = stored("counts")
     clone_of: NDArray[np.intp] = stored("clone_of_subclone")
     profiles: NDArray[np.int8] = stored("profiles")
     dissent: NDArray[np.float32] = stored("dissent")
     error_rates: NDArray[np.float32] = stored("error_rates")
     short_runs: NDArray[np.float32] = stored("short_runs")
-    thresholds: Thresholds = stored("thresholds")
+    thresholds: CloneThresholds = stored("thresholds")
 
     @classmethod
     def of(
-        cls, genomes: Genomes, labels: NDArray[np.intp], features: Features, thresholds: Thresholds
+        cls, genomes: Genomes, labels: NDArray[np.intp], features: BinaryFeatures, thresholds: CloneThresholds
     ) -> "CloneMixture":
         """Summarise labelled cells, with each subclone as a clone of its own."""
-        groups, totals = Groups.count(features.read(genomes.values), labels), features.sites.totals
+        groups, totals = GroupCounts.count(features.read(genomes.values), labels), features.sites.totals
         profiles, dissent, error_rates, short_runs = [], [], [], []
         for label in range(len(groups)):
             rows = np.flatnonzero(labels == label)
@@ -121,7 +121,7 @@ class CloneMixture:
     def _of_subclones(self) -> Likelihood:
         return Likelihood.of(self.groups, self.features, self.thresholds)
 
-    def _place_at(self, values: NDArray[np.int8], factor: float) -> Placement:
+    def _place_at(self, values: NDArray[np.int8], factor: float) -> ClonePlacement:
         features, totals = self.features, self.features.sites.totals
         coarse = self._of_clones.misfits(features.read(values, self._of_clones.telling, factor))
         fine = self._of_subclones.misfits(features.read(values, self._of_subclones.telling, factor))
@@ -134,9 +134,9 @@ class CloneMixture:
         probabilities = softmax(self._of_clones.log_posterior(coarse, noise), axis=1)
         within = self.clone_of == probabilities.argmax(axis=1)[:, None]
         subclone = np.where(within, self._of_subclones.log_posterior(fine, noise), -np.inf).argmax(axis=1)
-        return Placement(subclone, probabilities.max(axis=1).astype(np.float32), factors, error_rate)
+        return ClonePlacement(subclone, probabilities.max(axis=1).astype(np.float32), factors, error_rate)
 
-    def _place_block(self, values: NDArray[np.int8]) -> Placement:
+    def _place_block(self, values: NDArray[np.int8]) -> ClonePlacement:
         sites = self.features.sites
         placement = self._place_at(values, 1)
         states, profiles = values[:, sites.totals], self.profiles[:, sites.totals]
@@ -150,18 +150,18 @@ class CloneMixture:
         for factor in np.unique(factors[miscalled]):
             rows = np.flatnonzero(miscalled & (factors == factor))
             rescaled = self._place_at(values[rows], factor)
-            for field in fields(Placement):
+            for field in fields(ClonePlacement):
                 getattr(placement, field.name)[rows] = getattr(rescaled, field.name)
         return placement
 
-    def place(self, values: NDArray[np.int8]) -> Placement:
+    def place(self, values: NDArray[np.int8]) -> ClonePlacement:
         """Place cells by sites, each at the ploidy that fits it best."""
         blocks = row_slices(len(values), max(len(self.features.site), 2 * values.shape[1]))
         parts = [self._place_block(values[rows]) for rows in blocks]
-        columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Placement))
-        return Placement(*columns)
+        columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(ClonePlacement))
+        return ClonePlacement(*columns)
 
-    def outlier_reasons(self, genomes: Genomes, placement: Placement) -> NDArray[np.intp]:
+    def outlier_reasons(self, genomes: Genomes, placement: ClonePlacement) -> NDArray[np.intp]:
         """Return why each cell is an outlier, as a place in `REASONS`, or `SOUND`."""
         limit, subclone = self.thresholds.outlier_limit, placement.subclone
         distant = placement.error_rate > limit(self.error_rates[subclone])

@@ -12,15 +12,15 @@ from ..._genome.karyotype import altered_fraction
 from ..hierarchy import cut
 from . import search
 from .artefacts import own_events, real_groups
-from .clones import CloneMixture, Placement
+from .clones import CloneMixture, ClonePlacement
 from .evidence import Judge
-from .features import Features, Sites
+from .features import BinaryFeatures, Sites
 from .genomes import DISTANT, MOST_CELLS, PLOIDY, SOUND, Genomes, evenly_spaced
-from .groups import Groups
+from .groups import GroupCounts
 from .hierarchy import Differ, Hierarchy, hierarchy_of
 from .ploidy import residuals, scaled, squared_distances
 from .rna_support import RnaWitness, split_by_rna
-from .thresholds import Thresholds
+from .thresholds import CloneThresholds
 
 
 def _cells_to_fit(genomes: Genomes, usable: NDArray[np.intp], sites: Sites, min_cells: int) -> NDArray[np.intp]:
@@ -45,7 +45,7 @@ def _lone_normals(genomes: Genomes, reasons: NDArray[np.intp], mixture: CloneMix
 
 
 def _doubled_lineages(
-    genomes: Genomes, placement: Placement, reasons: NDArray[np.intp], mixture: CloneMixture, judge: Judge
+    genomes: Genomes, placement: ClonePlacement, reasons: NDArray[np.intp], mixture: CloneMixture, judge: Judge
 ) -> list[NDArray[np.intp]]:
     """Find the groups with events of their own among the cells that pass for miscalls.
 
@@ -62,7 +62,7 @@ def _doubled_lineages(
     departures = np.zeros_like(values)
     expected = scaled(mixture.profiles[subclones, sites.totals], factors)
     departures[:, sites.totals] = 2 + residuals(values[:, sites.totals], expected)
-    features = Features.of(departures, sites)
+    features = BinaryFeatures.of(departures, sites)
     labels = search.find_subclones(features.read(departures), replace(judge, features=features))
     lineages = []
     for members in ((labels == label) & (factors != 1) for label in np.unique(labels[: len(doubled)])):
@@ -79,7 +79,7 @@ def _clone_rule(mixture: CloneMixture, judge: Judge, witness: RnaWitness | None)
     """Two groups are clones if their DNA says so, or if the RNA confirms how their largest subclones differ."""
     placed = cache(lambda: witness.among(mixture.profiles)) if witness is not None else None
 
-    def are_clones(pair: Groups, first: int, second: int) -> bool:
+    def are_clones(pair: GroupCounts, first: int, second: int) -> bool:
         if judge.are_clones(pair):
             return True
         if placed is None or pair.sizes.min() < judge.thresholds.min_confirmed_cells or not judge.diverge(pair):
@@ -90,11 +90,15 @@ def _clone_rule(mixture: CloneMixture, judge: Judge, witness: RnaWitness | None)
 
 
 def find_clones(
-    genomes: Genomes, sites: Sites, thresholds: Thresholds, fewest_subclones: int = 1, witness: RnaWitness | None = None
+    genomes: Genomes,
+    sites: Sites,
+    thresholds: CloneThresholds,
+    fewest_subclones: int = 1,
+    witness: RnaWitness | None = None,
 ) -> tuple[CloneMixture, Hierarchy]:
     """Return the clones of cells, and the hierarchy of their subclones."""
     usable = genomes.usable(thresholds)
-    features = Features.of(genomes.values[usable], sites)
+    features = BinaryFeatures.of(genomes.values[usable], sites)
     sample = genomes[_cells_to_fit(genomes, usable, sites, thresholds.min_cells)]
     signs, judge = features.read(sample.values), Judge(features, thresholds, len(sample))
 

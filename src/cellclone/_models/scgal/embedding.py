@@ -33,7 +33,7 @@ class RealExpression:
 
 
 @dataclass(frozen=True)
-class Encoder:
+class CloneEncoder:
     """A trained encoder: what it reads, the `sizes` of its layers from input to embedding, and their `weights`."""
 
     inputs: EncoderInput = stored("inputs")
@@ -142,7 +142,7 @@ def fit_encoder(
     config: NetworkConfig,
     device: torch.device,
     seed: int,
-) -> tuple[Encoder, pd.DataFrame]:
+) -> tuple[CloneEncoder, pd.DataFrame]:
     """Train on a sample of the `n_cells` DNA cells, and return the encoder and the loss history."""
     with seeded(seed, device):
         trainer = AdversarialTrainer(features, n_cells, rna, config, device)
@@ -155,4 +155,4 @@ def fit_encoder(
             description="Training scGAL",
         )
     sizes = (features.shape[1], *config.hidden_sizes, config.latent_dim)
-    return Encoder(inputs, sizes, weights(trainer.encoder)), history
+    return CloneEncoder(inputs, sizes, weights(trainer.encoder)), history

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ..._arrays.blocks import row_slices
 from ..serialise import stored
-from .features import Features
+from .features import BinaryFeatures
 from .genomes import Copies
-from .groups import Groups
+from .groups import GroupCounts
 from .paper_features import N_FEATURES, paper_log2
 
 
@@ -26,14 +26,14 @@ class EncoderInput:
     scale: NDArray[np.floating] | None = stored("scale", default=None)
 
     @classmethod
-    def of_features(cls, groups: Groups, weight: NDArray[np.float32]) -> "EncoderInput":
+    def of_features(cls, groups: GroupCounts, weight: NDArray[np.float32]) -> "EncoderInput":
         """Choose the features that vary most among the cells of `groups`, and scale them to a mean variance of 1."""
         mean = 2 * groups.joined(np.zeros(len(groups), int)).rates[0] - 1
         variance = weight * (1 - mean**2)
         columns = np.sort(np.argsort(-variance, kind="stable")[:N_FEATURES])
         return cls(columns, mean[columns], np.sqrt(weight[columns] / max(variance[columns].mean(), 1e-6)))
 
-    def from_sites(self, values: NDArray[np.int8], features: Features) -> Iterator[NDArray[np.float32]]:
+    def from_sites(self, values: NDArray[np.int8], features: BinaryFeatures) -> Iterator[NDArray[np.float32]]:
         """Yield the default's input in blocks; an unknown feature takes its mean."""
         for rows in row_slices(len(values), 2 * len(self.columns)):
             signs = features.read(values[rows], self.columns)

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
-from .features import Features
-from .groups import Groups
+from .features import BinaryFeatures
+from .groups import GroupCounts
 from .likelihood import LEAST_ERROR
-from .thresholds import Thresholds
+from .thresholds import CloneThresholds
 
 
 def clarity(gaps: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -43,8 +43,8 @@ class Evidence:
 class Judge:
     """Compares groups that are drawn from `n_cells` cells, of which `n_minor` are in minor subclones."""
 
-    features: Features
-    thresholds: Thresholds
+    features: BinaryFeatures
+    thresholds: CloneThresholds
     n_cells: float
     n_minor: float = 0
 
@@ -60,7 +60,7 @@ class Judge:
         apart = (np.diff(features.segment[found]) > 2) | (np.diff(chromosome) != 0)
         return np.cumsum(np.append(False, apart & (np.diff(features.region[found]) != 0)))
 
-    def evidence(self, pair: Groups) -> Evidence:
+    def evidence(self, pair: GroupCounts) -> Evidence:
         """Weigh what separates two groups."""
         features, thresholds = self.features, self.thresholds
         if pair.sizes[0] > pair.sizes[1]:
@@ -93,11 +93,11 @@ class Judge:
         surplus = np.maximum(best - chance, 0).sum() - pair.label_cost()
         return Evidence(float(divergence), float(errors.mean()), float(surplus))
 
-    def diverge(self, pair: Groups) -> bool:
+    def diverge(self, pair: GroupCounts) -> bool:
         """Tell whether two groups differ over enough of the genome to be clones, were they sure to differ."""
         return self.evidence(pair).divergence >= self.thresholds.min_divergence
 
-    def are_subclones(self, pair: Groups) -> bool:
+    def are_subclones(self, pair: GroupCounts) -> bool:
         """Tell whether two groups differ by more than errors, and enough to be kept apart at the fine level."""
         thresholds, n_cells = self.thresholds, float(pair.sizes.min())
         if n_cells < thresholds.min_cells:
@@ -106,7 +106,7 @@ class Judge:
         needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rate, thresholds.subclone_divergence)
         return evidence.surplus > 0 and evidence.divergence >= needed
 
-    def are_clones(self, pair: Groups) -> bool:
+    def are_clones(self, pair: GroupCounts) -> bool:
         """Tell whether two groups of subclones are clones.
 
         An unstable tumour starts small lineages all the time, so a minor group must also stand out from those.

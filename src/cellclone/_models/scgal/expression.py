@@ -12,7 +12,7 @@ from ..._arrays.normalise import log_normalise
 from ..._settings import logger
 from ..cells import Cells
 from .encoder_input import EncoderInput
-from .features import Features, Sites
+from .features import BinaryFeatures, Sites
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def _standardised(values: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDA
 
 
 def summarise_expression(
-    rna: RnaInput, rows: NDArray[np.integer], features: Features, inputs: EncoderInput
+    rna: RnaInput, rows: NDArray[np.integer], features: BinaryFeatures, inputs: EncoderInput
 ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
     """Return standardised summaries of the RNA cells in `rows`, and the change in each per unit of the encoder's input.
 

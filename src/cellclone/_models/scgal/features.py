@@ -149,7 +149,7 @@ class Sites:
 
 
 @dataclass(frozen=True)
-class Features:
+class BinaryFeatures:
     """Feature i holds where site `site[i]` has at least the value `level[i]`. They are in genome order.
 
     `weight` is the power to which a feature's likelihood is raised.
@@ -161,7 +161,7 @@ class Features:
     weight: NDArray[np.float32] = stored("weight")
 
     @classmethod
-    def of(cls, values: NDArray[np.int8], sites: Sites) -> "Features":
+    def of(cls, values: NDArray[np.int8], sites: Sites) -> "BinaryFeatures":
         """Choose the features that vary among these cells by sites."""
         highest = values.max(axis=0)
         lowest = values.view(np.uint8).min(axis=0)  # Unsigned, a missing value is the largest.

@@ -20,15 +20,15 @@ _CELLS_PER_CLUSTER = 10
 
 
 @dataclass(frozen=True)
-class Gaussians:
+class LatentGaussians:
     """The components of a mixture with full covariances."""
 
     weights: NDArray[np.float64] = stored("weights")
     means: NDArray[np.float64] = stored("means")
     covariances: NDArray[np.float64] = stored("covariances")
 
-    def __getitem__(self, index: NDArray[np.integer]) -> "Gaussians":
-        return Gaussians(self.weights[index], self.means[index], self.covariances[index])
+    def __getitem__(self, index: NDArray[np.integer]) -> "LatentGaussians":
+        return LatentGaussians(self.weights[index], self.means[index], self.covariances[index])
 
     def probabilities(self, latent: NDArray[np.floating]) -> NDArray[np.float64]:
         """Return cells by components."""
@@ -46,7 +46,7 @@ def cluster_counts(n_cells: int) -> range:
 
 def select_mixture(
     latent: NDArray[np.floating], counts: Sequence[int], seed: int, starts: int = _STARTS
-) -> tuple[Gaussians, pd.DataFrame]:
+) -> tuple[LatentGaussians, pd.DataFrame]:
     """Fit each count in turn, and return the mixture of least BIC with the curve.
 
     The search stops when more than ten counts in a row have not lowered the BIC. A mixture with a cluster of fewer
@@ -65,7 +65,7 @@ def select_mixture(
             # Identical cells leave components empty, which `valid` records.
             warnings.simplefilter("ignore", ConvergenceWarning)
             sizes = np.bincount(mixture.fit_predict(points), minlength=count)
-        fits.append(Gaussians(mixture.weights_, mixture.means_, mixture.covariances_))
+        fits.append(LatentGaussians(mixture.weights_, mixture.means_, mixture.covariances_))
         rows.append((count, mixture.bic(points), bool(sizes.min() >= _SMALLEST_CLUSTER)))
         best = min(range(len(rows)), key=lambda row: (not rows[row][2], rows[row][1]))
         if len(rows) - 1 - best > _PATIENCE:

@@ -12,7 +12,7 @@ from ..._arrays.sampling import probe_rows
 from ..._settings import progress
 from ..cells import Cells
 from .features import Sites
-from .thresholds import Thresholds
+from .thresholds import CloneThresholds
 from .windows import MISSING, Windows
 
 Copies = Cells[NDArray[np.float32]]
@@ -57,7 +57,7 @@ class Genomes:
     def __getitem__(self, rows: NDArray[np.integer]) -> "Genomes":
         return Genomes(self.values[rows], self.empty[rows], self.short_runs[rows])
 
-    def usable(self, thresholds: Thresholds) -> NDArray[np.intp]:
+    def usable(self, thresholds: CloneThresholds) -> NDArray[np.intp]:
         """Return the cells that are neither empty nor, whatever their clone, replicating."""
         rows = np.flatnonzero(~self.empty)
         short_runs = self.short_runs[rows]

@@ -17,7 +17,7 @@ def compact(labels: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True)
-class Groups:
+class GroupCounts:
     """For each group, its `sizes`, and for each feature the cells that say `yes` among those where it is `known`."""
 
     sizes: NDArray[np.float32] = stored("sizes")
@@ -25,7 +25,7 @@ class Groups:
     known: NDArray[np.float32] = stored("known")
 
     @classmethod
-    def count(cls, signs: NDArray[np.int8], labels: NDArray[np.integer]) -> "Groups":
+    def count(cls, signs: NDArray[np.int8], labels: NDArray[np.integer]) -> "GroupCounts":
         """Count the features of cells by label; a label of -1 is in no group."""
         sizes, balances, known = [], [], []
         for label in range(labels.max() + 1):
@@ -40,25 +40,25 @@ class Groups:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, index: Index) -> "Groups":
-        return Groups(self.sizes[index], self.yes[index], self.known[index])
+    def __getitem__(self, index: Index) -> "GroupCounts":
+        return GroupCounts(self.sizes[index], self.yes[index], self.known[index])
 
-    def __sub__(self, other: "Groups") -> "Groups":
-        return Groups(self.sizes - other.sizes, self.yes - other.yes, self.known - other.known)
+    def __sub__(self, other: "GroupCounts") -> "GroupCounts":
+        return GroupCounts(self.sizes - other.sizes, self.yes - other.yes, self.known - other.known)
 
-    def beside(self, other: "Groups") -> "Groups":
+    def beside(self, other: "GroupCounts") -> "GroupCounts":
         """Return these groups followed by the `other` ones."""
         sizes = np.concatenate([self.sizes, other.sizes])
-        return Groups(sizes, np.vstack([self.yes, other.yes]), np.vstack([self.known, other.known]))
+        return GroupCounts(sizes, np.vstack([self.yes, other.yes]), np.vstack([self.known, other.known]))
 
-    def restricted(self, features: Index) -> "Groups":
+    def restricted(self, features: Index) -> "GroupCounts":
         """Keep some of the features."""
-        return Groups(self.sizes, self.yes[:, features], self.known[:, features])
+        return GroupCounts(self.sizes, self.yes[:, features], self.known[:, features])
 
-    def joined(self, parents: NDArray[np.integer]) -> "Groups":
+    def joined(self, parents: NDArray[np.integer]) -> "GroupCounts":
         """Add up the groups that share a parent."""
         members = np.eye(parents.max() + 1, dtype=np.float32)[:, parents]
-        return Groups(members @ self.sizes, members @ self.yes, members @ self.known)
+        return GroupCounts(members @ self.sizes, members @ self.yes, members @ self.known)
 
     @property
     def rates(self) -> NDArray[np.float32]:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .groups import Groups
+from .groups import GroupCounts
 
 # Judges two groups, given their counts and the largest leaf of each.
-Differ = Callable[[Groups, int, int], bool]
+Differ = Callable[[GroupCounts, int, int], bool]
 
 
 class Merge(NamedTuple):
@@ -20,11 +20,13 @@ class Merge(NamedTuple):
     nodes: tuple[int, int]
     ward_distance: float
     alike: bool
-    groups: Groups
+    groups: GroupCounts
     parents: NDArray[np.intp]
 
 
-def merges(groups: Groups, weight: NDArray[np.float32], differ: Differ, normal: NDArray[np.bool_]) -> Iterator[Merge]:
+def merges(
+    groups: GroupCounts, weight: NDArray[np.float32], differ: Differ, normal: NDArray[np.bool_]
+) -> Iterator[Merge]:
     """Merge groups with their nearest relatives unless they `differ`, and then all the rest by Ward's (1963) rule.
 
     A `normal` group is not absorbed by another kind, and joins the hierarchy last.
@@ -61,7 +63,7 @@ def merges(groups: Groups, weight: NDArray[np.float32], differ: Differ, normal: 
         del nodes[b]
 
 
-def merged(groups: Groups, weight: NDArray[np.float32], differ: Callable[[Groups], bool]) -> NDArray[np.intp]:
+def merged(groups: GroupCounts, weight: NDArray[np.float32], differ: Callable[[GroupCounts], bool]) -> NDArray[np.intp]:
     """Return each group's parent once every group differs from its nearest relative."""
     parents = np.arange(len(groups))
     steps = merges(groups, weight, lambda pair, *_: differ(pair), np.zeros(len(groups), bool))
@@ -70,7 +72,7 @@ def merged(groups: Groups, weight: NDArray[np.float32], differ: Callable[[Groups
     return parents
 
 
-def _bic(groups: Groups, weight: NDArray[np.float32]) -> float:
+def _bic(groups: GroupCounts, weight: NDArray[np.float32]) -> float:
     """Return the BIC of groups that each have their own rate of every feature."""
     deviance = 2 * ((groups.cost() @ weight).sum() + groups.label_cost())
     return float(deviance + len(groups) * weight.sum() * np.log(groups.sizes.sum()))
@@ -84,7 +86,9 @@ class Hierarchy(NamedTuple):
     bic: pd.DataFrame
 
 
-def hierarchy_of(groups: Groups, weight: NDArray[np.float32], differ: Differ, normal: NDArray[np.bool_]) -> Hierarchy:
+def hierarchy_of(
+    groups: GroupCounts, weight: NDArray[np.float32], differ: Differ, normal: NDArray[np.bool_]
+) -> Hierarchy:
     """Record all `merges`."""
     rows, bic, n_distinct, height = [], [_bic(groups, weight)], len(groups), 0.0
     leaves = [1] * len(groups)

@@ -6,15 +6,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from .features import N_PIECES, Features
-from .groups import Groups
-from .thresholds import Thresholds
+from .features import N_PIECES, BinaryFeatures
+from .groups import GroupCounts
+from .thresholds import CloneThresholds
 
 # No feature is taken to be right in more cells than this allows: one wrong call in a genome.
 LEAST_ERROR = 1 / N_PIECES
 
 
-def feature_probabilities(groups: Groups, error_rates: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
+def feature_probabilities(groups: GroupCounts, error_rates: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
     """Return the probability that a further cell of each group has each feature.
 
     Groups share each feature's error rate, or a loose group would draw in the noisy cells of every clone. A group's
@@ -52,10 +52,10 @@ class Likelihood:
     if_yes: NDArray[np.float32]
     if_no: NDArray[np.float32]
     log_prior: NDArray[np.float32]
-    thresholds: Thresholds
+    thresholds: CloneThresholds
 
     @classmethod
-    def of(cls, groups: Groups, features: Features, thresholds: Thresholds) -> "Likelihood":
+    def of(cls, groups: GroupCounts, features: BinaryFeatures, thresholds: CloneThresholds) -> "Likelihood":
         """Take the groups' sizes as the prior."""
         probabilities = feature_probabilities(groups)
         if_yes, if_no = np.log(probabilities), np.log1p(-probabilities)

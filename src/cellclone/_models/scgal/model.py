@@ -16,21 +16,21 @@ from ..._genome.profiles import bins_of
 from ..hierarchy import contract, cut
 from ..serialise import stored
 from ..threads import one_blas_thread
-from .clones import CloneMixture, Placement
+from .clones import CloneMixture, ClonePlacement
 from .config import MOST_RNA_CELLS, NetworkConfig
 from .discovery import find_clones
-from .embedding import Encoder, RealExpression, fit_encoder
+from .embedding import CloneEncoder, RealExpression, fit_encoder
 from .encoder_input import EncoderInput
 from .expression import RnaInput, summarise_expression
-from .features import Features, Sites
-from .gaussian_mixture import Gaussians, cluster_counts, select_mixture
+from .features import BinaryFeatures, Sites
+from .gaussian_mixture import LatentGaussians, cluster_counts, select_mixture
 from .genomes import DISTANT, SOUND, Copies, DnaInput, Genomes, evenly_spaced, read_genomes
 from .hierarchy import hierarchy_of
 from .novelty import in_novel_clone
 from .paper_features import paper_bins, paper_expression
 from .phase import in_reference_phase
 from .rna_support import RnaWitness, support_table
-from .thresholds import Thresholds
+from .thresholds import CloneThresholds
 from .windows import Windows
 
 
@@ -61,8 +61,8 @@ class ScgalModel:
 
     bins: FittedBins = stored("bins")
     clones: CloneMixture = stored("clones")
-    encoder: Encoder = stored("encoder")
-    gaussians: Gaussians | None = stored("gaussians", default=None)
+    encoder: CloneEncoder = stored("encoder")
+    gaussians: LatentGaussians | None = stored("gaussians", default=None)
 
 
 class Calls(NamedTuple):
@@ -91,7 +91,7 @@ def fit(
     dna: DnaInput,
     rna: RnaInput | None,
     config: NetworkConfig,
-    thresholds: Thresholds,
+    thresholds: CloneThresholds,
     n_clones: int | None,
     device: torch.device,
     seed: int,
@@ -124,7 +124,7 @@ def fit_paper(
     dna: DnaInput,
     rna: RnaInput | None,
     config: NetworkConfig,
-    thresholds: Thresholds,
+    thresholds: CloneThresholds,
     n_clones: int | None,
     device: torch.device,
     seed: int,
@@ -143,7 +143,7 @@ def fit_paper(
     components = gaussians.probabilities(latent).argmax(axis=1)
     labels = number_by_size(components)
     _check_count(labels, n_clones)
-    features = Features.of(genomes.values, sites)
+    features = BinaryFeatures.of(genomes.values, sites)
     clones = CloneMixture.of(genomes, labels, features, thresholds)
     model = ScgalModel(FittedBins.of(dna.bins), clones, encoder, gaussians[_former_labels(components, labels)])
     linkage = hierarchy_of(clones.groups, features.weight, lambda *_: True, clones.normal).linkage
@@ -185,7 +185,7 @@ def read_dna(dna: DnaInput) -> tuple[Genomes, Sites]:
 
 def _observe(
     model: ScgalModel, tracks: Sequence[Copies], device: torch.device
-) -> tuple[Genomes, NDArray[np.float32], Placement]:
+) -> tuple[Genomes, NDArray[np.float32], ClonePlacement]:
     features, inputs = model.clones.features, model.encoder.inputs
     genomes = read_genomes(tracks[: features.sites.n_tracks], features.sites.windows, features.sites)[0]
     genomes = in_reference_phase(genomes, model.clones)
@@ -194,7 +194,7 @@ def _observe(
     return genomes, latent, _place(model, genomes, latent)
 
 
-def _place(model: ScgalModel, genomes: Genomes, latent: NDArray[np.float32]) -> Placement:
+def _place(model: ScgalModel, genomes: Genomes, latent: NDArray[np.float32]) -> ClonePlacement:
     placement = model.clones.place(genomes.values)
     if model.gaussians is None:
         return placement
@@ -204,7 +204,7 @@ def _place(model: ScgalModel, genomes: Genomes, latent: NDArray[np.float32]) -> 
     return replace(placement, subclone=subclone, probability=probability.astype(np.float32))
 
 
-def _calls(clones: CloneMixture, genomes: Genomes, placement: Placement) -> Calls:
+def _calls(clones: CloneMixture, genomes: Genomes, placement: ClonePlacement) -> Calls:
     """Flag the placed cells. An outlier's label is only the nearest one, so it gets no confidence."""
     reason = clones.outlier_reasons(genomes, placement)
     sound = reason == SOUND
@@ -224,8 +224,8 @@ def _check_count(clones: NDArray[np.intp], n_clones: int | None) -> None:
 
 
 def _numbered(
-    clones: CloneMixture, placement: Placement, linkage: NDArray[np.float64], n_clones: int | None
-) -> tuple[CloneMixture, Placement, NDArray[np.float64]]:
+    clones: CloneMixture, placement: ClonePlacement, linkage: NDArray[np.float64], n_clones: int | None
+) -> tuple[CloneMixture, ClonePlacement, NDArray[np.float64]]:
     """Renumber the clones and subclones by the cells placed in them, and drop any that has none."""
     subclone, clone = number_by_size(placement.subclone), number_by_size(clones.clone_of[placement.subclone])
     _check_count(clone, n_clones)

@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from ..._arrays.sampling import probe_rows, sample_rows
 from .artefacts import own_events
-from .clones import CloneMixture, Placement
+from .clones import CloneMixture, ClonePlacement
 from .discovery import find_clones
 from .genomes import MOST_CELLS, Genomes
 
 
 def in_novel_clone(
-    genomes: Genomes, placement: Placement, mixture: CloneMixture, rng: np.random.Generator
+    genomes: Genomes, placement: ClonePlacement, mixture: CloneMixture, rng: np.random.Generator
 ) -> NDArray[np.bool_]:
     """Find the query's own clones, and mark those whose cells share events that their reference subclones lack.
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .evidence import Judge
-from .features import Features
-from .groups import Groups, compact
+from .features import BinaryFeatures
+from .groups import GroupCounts, compact
 from .hierarchy import merged
 from .likelihood import Likelihood, feature_probabilities, regional_scores
 
@@ -24,7 +24,7 @@ def reassign(signs: Signs, labels: Labels, judge: Judge) -> Labels:
     """Move each cell to its likeliest group, a few times over. Groups that are too small dissolve."""
     labels = compact(labels)
     for _ in range(_EM_STEPS):
-        groups = Groups.count(signs, labels)
+        groups = GroupCounts.count(signs, labels)
         kept = groups[groups.sizes >= min(judge.thresholds.min_cells, groups.sizes.max())]
         moved = Likelihood.of(kept, judge.features, judge.thresholds).likeliest(signs)
         if (moved == labels).all():
@@ -33,7 +33,7 @@ def reassign(signs: Signs, labels: Labels, judge: Judge) -> Labels:
     return labels
 
 
-def _seeds(whole: Groups, features: Features, min_cells: int) -> NDArray[np.intp]:
+def _seeds(whole: GroupCounts, features: BinaryFeatures, min_cells: int) -> NDArray[np.intp]:
     """Choose the commonest gain, loss and breakpoint in each short block of the genome."""
     minority, lacking = whole.minority[0], whole.rates[0] > 0.5
     shared = np.flatnonzero(minority >= min_cells)
@@ -46,18 +46,20 @@ def _seeds(whole: Groups, features: Features, min_cells: int) -> NDArray[np.intp
     return np.sort(shared[order][first])
 
 
-def _count(signs: NDArray[np.float32], members: NDArray[np.float32]) -> Groups:
+def _count(signs: NDArray[np.float32], members: NDArray[np.float32]) -> GroupCounts:
     """Count the features of each column of `members`, which is cells by overlapping groups."""
     sizes, balance = members.sum(axis=0), members.T @ signs
     known = np.broadcast_to(sizes[:, None], balance.shape) if signs.all() else members.T @ np.abs(signs)
-    return Groups(sizes, np.asarray((balance + known) / 2, np.float32), known)
+    return GroupCounts(sizes, np.asarray((balance + known) / 2, np.float32), known)
 
 
-def _gains(part: Groups, whole: Groups, chance: float) -> NDArray[np.floating]:
+def _gains(part: GroupCounts, whole: GroupCounts, chance: float) -> NDArray[np.floating]:
     return np.maximum(whole.cost() - part.cost() - (whole - part).cost() - chance, 0)
 
 
-def _proposals(signs: NDArray[np.float32], whole: Groups, seeds: NDArray[np.intp], judge: Judge) -> NDArray[np.float32]:
+def _proposals(
+    signs: NDArray[np.float32], whole: GroupCounts, seeds: NDArray[np.intp], judge: Judge
+) -> NDArray[np.float32]:
     """Turn the carriers of seeds into a few unlike starts for a split, as cells by starts.
 
     Some are the carriers that explain most. The others also have the seed in another region that is most tightly
@@ -87,7 +89,7 @@ def _proposals(signs: NDArray[np.float32], whole: Groups, seeds: NDArray[np.intp
     return starts[chosen].T
 
 
-def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Groups]]:
+def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], GroupCounts]]:
     """Propose distinct cuts of one group in two, the likeliest first, as the cells on one side and both sides' counts.
 
     Each starts from the carriers of one feature, and is refined by hard EM on the features that vary in this group.
@@ -95,7 +97,7 @@ def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Grou
     features, thresholds = judge.features, judge.thresholds
     if len(signs) < 2 * thresholds.min_cells:
         return
-    whole = Groups.count(signs, np.zeros(len(signs), int))
+    whole = GroupCounts.count(signs, np.zeros(len(signs), int))
     seeds = _seeds(whole, features, thresholds.min_cells)
     if len(seeds) == 0:
         return
@@ -121,14 +123,14 @@ def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Grou
         side = members[:, best] != (2 * part.sizes[best] > len(signs))
         if side.sum() >= thresholds.min_cells and side.tobytes() not in seen:
             seen.add(side.tobytes())
-            smaller = Groups.count(signs, np.where(side, 0, -1))
+            smaller = GroupCounts.count(signs, np.where(side, 0, -1))
             yield side, smaller.beside(whole - smaller)
 
 
 def merge_subclones(signs: Signs, labels: Labels, judge: Judge) -> Labels:
     """Merge the groups that are not subclones of their own."""
     labels = compact(labels)
-    return merged(Groups.count(signs, labels), judge.features.weight, judge.are_subclones)[labels]
+    return merged(GroupCounts.count(signs, labels), judge.features.weight, judge.are_subclones)[labels]
 
 
 def find_subclones(signs: Signs, judge: Judge) -> Labels:

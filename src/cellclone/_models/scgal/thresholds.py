@@ -7,7 +7,7 @@ from ..serialise import stored
 
 
 @dataclass(frozen=True)
-class Thresholds:
+class CloneThresholds:
     """Lengths are fractions of the genome, and evidence is in nats.
 
     Attributes

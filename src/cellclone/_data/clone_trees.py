@@ -82,26 +82,29 @@ def _share_nearer(values: NDArray[np.float32], state: float, other: float) -> fl
 
 def _differences(
     pair: NDArray[np.float32], cells: list[NDArray[np.float32]], bins: pd.DataFrame, kinds: NDArray[np.str_]
-) -> Iterator[tuple[pd.Series, int, float, str]]:
+) -> Iterator[tuple[pd.Series, NDArray[np.intp], float, str]]:
     """Yield each segment in which two profiles and most of their `cells` differ, if most of its bins have a kind.
 
-    With it come its first bin, its support and that kind.
+    With it come its bins, its support and that kind.
     """
     table, states = shared_segments(pair, bins)
     columns = np.split(placed_order(bins), table["n_bins"].cumsum().to_numpy()[:-1])
     for segment in np.flatnonzero(differs(states)):
-        ours, theirs = (_share_nearer(values[:, columns[segment]], *states[:, segment]) for values in cells)
-        kind = statistics.mode(kinds[columns[segment]].tolist())
-        if kind and ours - theirs >= _LEAST_SUPPORT:
-            yield table.iloc[segment], columns[segment][0], ours - theirs, kind
+        if kind := statistics.mode(kinds[columns[segment]].tolist()):
+            ours, theirs = (_share_nearer(values[:, columns[segment]], *states[:, segment]) for values in cells)
+            if ours - theirs >= _LEAST_SUPPORT:
+                yield table.iloc[segment], columns[segment], ours - theirs, kind
 
 
 def _own_events(clones: Clones, tree: CloneTree) -> list[tuple[object, ...]]:
     """List the differences between each clone and its relative that arose in the clone's lineage."""
     names, samples, segment_of_bin = clones.names, sample_cells(clones.labels), gene_bins(clones.bins, tree.segments)
     doublings = tree.nodes["n_doublings"]
-    rows = []
-    for clone, (relative, ancestor) in enumerate(_relatives(tree, names)):
+    pairs = [(clone, relative, ancestor) for clone, (relative, ancestor) in enumerate(_relatives(tree, names))]
+    # An event that undoes an earlier one may show only against a clone further from the root.
+    reversed_pairs = [(relative, clone, ancestor) for clone, relative, ancestor in pairs]
+    rows, told = [], np.zeros(clones.states.shape, bool)
+    for clone, relative, ancestor in dict.fromkeys([*pairs, *reversed_pairs]):
         pair = [clone, relative]
         states = clones.states[pair]
         growth = 2.0 ** (doublings[[names[clone], names[relative]]].to_numpy() - doublings.iloc[ancestor])
@@ -111,18 +114,20 @@ def _own_events(clones: Clones, tree: CloneTree) -> list[tuple[object, ...]]:
 
         is_own = change * (states[0] / growth[0] - states[1] / growth[1]) > 0
         kinds = np.where(is_own, gain_or_loss, "doubling" if growth[0] > 1 else "")
+        kinds[told[clone]] = ""
         found = list(_differences(states, [clones.copies.read(samples[member]) for member in pair], clones.bins, kinds))
         if clones.alleles is not None and clones.cn_b is not None:
             cn_b = np.where(states[0] == states[1], clones.cn_b[pair], np.nan)
             homozygous = (cn_b[0] == 0) | (cn_b[0] == states[0])
             # Totals can agree by chance, as after a loss and a doubling.
-            cases = [cn_b[0] == inherited[1], change != 0, homozygous]
+            cases = [(cn_b[0] == inherited[1]) | told[clone], change != 0, homozygous]
             kinds = np.select(cases, ["", gain_or_loss, "loh"], "allelic_shift")
             found += _differences(
                 cn_b, [clones.alleles.read(samples[member])[1] for member in pair], clones.bins, kinds
             )
-        for segment, first_bin, support, kind in found:
-            rows.append((names[clone], names[relative], *segment, *states[:, first_bin], support, kind))
+        for segment, columns, support, kind in found:
+            told[clone, columns] = True
+            rows.append((names[clone], names[relative], *segment, *states[:, columns[0]], support, kind))
     return rows
 
 

@@ -1,11 +1,12 @@
-"""Time both methods on a CUDA GPU, with and without the captured graph, and on the same machine's CPU.
+"""Time both methods on a CUDA GPU, as they are and with each step as a captured graph, and on the same machine's CPU.
 
 CELLCLONE_DATA=... python benchmarks/devices.py
 """
 
 import time
 import warnings
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from unittest.mock import patch
 
 import anndata as ad
@@ -13,9 +14,54 @@ import pandas as pd
 import torch
 from _harness import hardware, load
 from dacal_scale import blended
+from torch import Tensor
 
 import cellclone as cc
 from cellclone._models import training
+from cellclone._models.dacal import denoising, paper
+from cellclone._models.scgal import embedding
+
+# Libraries allocate their state in the first steps, which therefore cannot be captured.
+_WARM_UP_STEPS = 3
+
+
+class CapturedStep:
+    """Replay a step as one CUDA graph, since small networks are bound by kernel launches.
+
+    The step must draw its minibatch on the device, keep its shapes, and never read a value back.
+    """
+
+    def __init__(self, step: Callable[[], Tensor], device: torch.device) -> None:
+        self.step, self.device, self.calls = step, device, 0
+        self.stream, self.graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
+
+    def __call__(self) -> Tensor:
+        self.calls += 1
+        with torch.cuda.device(self.device):
+            if self.calls <= _WARM_UP_STEPS:
+                self.stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.stream):
+                    self.losses = self.step().detach()
+                torch.cuda.current_stream().wait_stream(self.stream)
+                return self.losses
+            if self.calls == _WARM_UP_STEPS + 1:
+                with torch.cuda.graph(self.graph, stream=self.stream):
+                    self.losses = self.step().detach()
+            self.graph.replay()
+        return self.losses
+
+
+@contextmanager
+def captured() -> Iterator[None]:
+    """Make every network train on a captured graph."""
+
+    def train(step, *arguments, device, **options):
+        return training.train(CapturedStep(step, device), *arguments, device=device, **options)
+
+    with ExitStack() as stack:
+        for module in (denoising, paper, embedding):
+            stack.enter_context(patch.object(module, "train", train))
+        yield
 
 
 def types(adata: ad.AnnData, **options):
@@ -38,9 +84,9 @@ def clones(n_cells: int, **options):
 
 def timed(case: str, run) -> None:
     """Print the faster of two runs in each way, and whether they gave the same labels."""
-    for way, device in {"GPU": "cuda", "GPU, plain loop": "cuda", "CPU": "cpu"}.items():
+    for way, device in {"GPU": "cuda", "GPU, captured": "cuda", "CPU": "cpu"}.items():
         seconds, labels = [], []
-        with patch.object(training, "_CapturedStep", lambda step, _: step) if "plain" in way else nullcontext():
+        with captured() if "captured" in way else nullcontext():
             for _ in range(2):
                 start = time.perf_counter()
                 truth, found = run(device)

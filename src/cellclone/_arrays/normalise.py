@@ -1,5 +1,7 @@
 """Normalise counts for depth."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -14,12 +16,12 @@ def scale_rows(counts: sparse.csr_array, factors: NDArray[np.floating]) -> spars
 
 
 def log_normalise(
-    counts: sparse.csr_array, target_sum: float, base: float = np.e, totals: NDArray[np.floating] | None = None
+    counts: sparse.csr_array, target_sum: float, base: float = math.e, totals: NDArray[np.floating] | None = None
 ) -> sparse.csr_array:
     """Scale each cell to `target_sum` and take log(1 + x). Give `totals` when `counts` holds only some genes."""
     totals = counts.sum(axis=1) if totals is None else totals
     result = scale_rows(counts, target_sum / np.where(totals > 0, totals, 1))
     np.log1p(result.data, out=result.data)
-    if base != np.e:
+    if base != math.e:
         result.data /= np.float32(np.log(base))
     return result

@@ -1,5 +1,6 @@
 """Read expression of any accepted scale as counts, so that nothing is normalised twice."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -100,13 +101,13 @@ def _detect_scale(probe: sparse.csr_array) -> Scale:
     if probe.nnz == 0 or _whole_share(probe.data) > 0.5:
         return Scale()
     largest = probe.data.max()
-    bases = [None] if largest > LARGEST_LOG else [np.e, 2.0, 10.0, None]
+    bases = [None] if largest > LARGEST_LOG else [math.e, 2.0, 10.0, None]
     for base in bases:
         if _explains(scale := Scale(base, normalised=True), probe):
             return scale
     if largest > LARGEST_LOG:
         return Scale()
-    return Scale(np.e if largest < np.log(1e6) else 2.0, normalised=True)
+    return Scale(math.e if largest < np.log(1e6) else 2.0, normalised=True)
 
 
 def gene_columns(var: pd.DataFrame) -> NDArray[np.bool_]:
@@ -139,7 +140,7 @@ class Expression:
         self.option = option
         self.matrix = row_major(matrix)
         self.shape: tuple[int, int] = matrix.shape
-        base = None if layer is None else {"log1p": np.e, "log2p1": 2.0}.get(recorded_scale(adata, layer) or "")
+        base = None if layer is None else {"log1p": math.e, "log2p1": 2.0}.get(recorded_scale(adata, layer) or "")
         self._recorded = None if base is None else Scale(base, normalised=True)
         self._batches = np.zeros(self.shape[0], np.int8) if batches is None else batches.codes
         self._scales = self._scales_by_batch()

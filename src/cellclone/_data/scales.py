@@ -1,5 +1,6 @@
 """Tell from the values, and from a reader's record, what a matrix of cells by bins holds."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -54,7 +55,7 @@ def _are_logs_of_whole_numbers(fractional: NDArray[np.floating]) -> bool:
         return False
     # Files round to two decimals or more, but a lone value could come that near by chance.
     tolerance = 0.006 if len(distinct) > 1 else 1e-4
-    for base in (2, np.e):
+    for base in (2, math.e):
         nearest = np.log(np.rint(base**distinct)) / np.log(base)
         if (np.abs(distinct - nearest) < tolerance).all():
             return True

@@ -1,5 +1,6 @@
 """Normalise expression and choose variable genes."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -69,7 +70,10 @@ def prepare_rna(
     size = PRESETS["paper" if flavor == "dacal" else "default"].max_cells
     sample = draw_sample(expression, batches.codes, size, seed_from(rng))
     genes = paper_gene_mask(expression) if flavor == "scgal" else choose_genes(sample.counts, sample.groups, flavor)
-    depth, (base, scale) = choose_depth(sample.counts, flavor), (2, "log2p1") if flavor == "scgal" else (np.e, "log1p")
+    depth, (base, scale) = (
+        choose_depth(sample.counts, flavor),
+        (2, "log2p1") if flavor == "scgal" else (math.e, "log1p"),
+    )
     values = sparse.vstack([log_normalise(block, depth, base) for _, block in expression.blocks()], format="csr")
 
     data = data.copy() if copy else data

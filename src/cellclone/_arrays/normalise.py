@@ -15,12 +15,19 @@ def scale_rows(counts: sparse.csr_array, factors: NDArray[np.floating]) -> spars
     return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 
 
+def normalise_total(
+    counts: sparse.csr_array, target_sum: float, totals: NDArray[np.floating] | None = None
+) -> sparse.csr_array:
+    """Scale each cell that has counts to `target_sum`. Give `totals` when `counts` holds only some genes."""
+    totals = counts.sum(axis=1) if totals is None else totals
+    return scale_rows(counts, target_sum / np.where(totals > 0, totals, 1))
+
+
 def log_normalise(
     counts: sparse.csr_array, target_sum: float, base: float = math.e, totals: NDArray[np.floating] | None = None
 ) -> sparse.csr_array:
-    """Scale each cell to `target_sum` and take log(1 + x). Give `totals` when `counts` holds only some genes."""
-    totals = counts.sum(axis=1) if totals is None else totals
-    result = scale_rows(counts, target_sum / np.where(totals > 0, totals, 1))
+    """Take log(1 + x) of `normalise_total`."""
+    result = normalise_total(counts, target_sum, totals)
     np.log1p(result.data, out=result.data)
     if base != math.e:
         result.data /= np.float32(np.log(base))

@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from .._arrays.normalise import normalise_total
 from .._arrays.sampling import sample_by_group
-from .._models.markers import GroupSums, contrast, normalised, typical_depth
+from .._models.markers import GroupSums, contrast, typical_depth
 from .assays import Assay
 
 COLUMNS = [
@@ -55,7 +56,7 @@ def marker_table(
     sums = GroupSums.of(expression, codes, depth)
     if method == "wilcoxon":
         rows = np.flatnonzero(labelled)[sample_by_group(codes[labelled], _MOST_RANKED_CELLS, rng)]
-        sample = normalised(expression.read(rows), depth).tocsc()
+        sample = normalise_total(expression.read(rows), depth).tocsc()
 
     tables = []
     for names, inside, outside in _comparisons(groups):

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from .._arrays.labels import indicator
-from .._arrays.normalise import scale_rows
+from .._arrays.normalise import normalise_total
 from .._arrays.sampling import probe_rows
+from .._arrays.variable_genes import SEURAT_DEPTH, choose_depth
 from .cells import Cells
 
 Floats = NDArray[np.float64]
 
-_LARGEST_DEPTH = 1e4
 # Added to means, so that a gene which is absent from the other cells does not get an infinite fold change.
 _PSEUDOCOUNT = 0.01
 # A marker is on where it has this share of its highest level. Ambient RNA stays below it.
@@ -25,14 +25,8 @@ _LEAST_DETECTED_SHARE, _LEAST_DETECTED_CELLS = 0.05, 3
 
 def typical_depth(cells: Cells[sparse.csr_array]) -> float:
     """Return the total to which cells are scaled: their median, at most 10,000."""
-    totals = cells.read(probe_rows(cells.shape[0], 256)).sum(axis=1)
-    return min(float(np.median(totals[totals > 0])), _LARGEST_DEPTH) if totals.any() else _LARGEST_DEPTH
-
-
-def normalised(counts: sparse.csr_array, depth: float) -> sparse.csr_array:
-    """Scale each cell that has counts to `depth`."""
-    totals = counts.sum(axis=1)
-    return scale_rows(counts, depth / np.where(totals > 0, totals, 1))
+    probe = cells.read(probe_rows(cells.shape[0], 256))
+    return choose_depth(probe[np.diff(probe.indptr) > 0], "default") if probe.nnz else SEURAT_DEPTH
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class GroupSums:
         for rows, counts in cells.blocks():
             codes = np.where(np.diff(counts.indptr) > 0, groups[rows], -1)
             members = indicator(codes + 1, n_groups + 1)[1:]
-            values = normalised(counts, depth)
+            values = normalise_total(counts, depth)
             logs = values.log1p()
             sizes += members.sum(axis=1)
             for total, part in zip(sums, (values, logs, logs.power(2), values.sign()), strict=True):

@@ -20,6 +20,7 @@ import multiprocessing
 import os
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +34,7 @@ import pandas as pd
 import cellclone as cc
 
 Prepare = Callable[..., Callable[[], Any]]
+PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,35 @@ def hardware() -> str:
     return f"{model[1] if model else platform.machine()}, {cores} cores, {threads} threads"
 
 
+def publish(name: str, table: pd.DataFrame, *, write: bool) -> None:
+    """Print a table as Markdown and, with `write`, put it in the page of `docs/benchmarks` that has its markers.
+
+    The markers of the table `speed` of `scgal.py` are the lines `<!-- scgal.py speed -->` and `<!-- end -->`.
+    """
+    cells = table.round(3).map(lambda value: "" if pd.isna(value) else str(value))
+    markdown = cells.to_markdown(index=False, tablefmt="github", disable_numparse=True)
+    marker = f"<!-- {Path(sys.argv[0]).name} {name} -->"
+    print(f"\n{marker}\n{markdown}", flush=True)
+    if not write:
+        return
+    for page in PAGES.glob("*.md"):
+        before, found, rest = page.read_text(encoding="utf-8").partition(marker)
+        if found:
+            after = rest[rest.index("<!-- end -->") :]
+            page.write_text(f"{before}{marker}\n\n{markdown}\n\n{after}", encoding="utf-8")
+            return
+    print(f"No page has the line {marker}, so the table was only printed.")
+
+
 def print_tables(tables: list, description: str) -> None:
-    """Run the tables named on the command line, or all of them."""
+    """Run the tables named on the command line, or all of them. Each is a function that gives the rows."""
     by_name = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(by_name)}")
-    names = parser.parse_args().tables or list(by_name)
-    if unknown := set(names) - set(by_name):
+    parser.add_argument("--write", action="store_true", help="also rewrite the tables in docs/benchmarks")
+    options = parser.parse_args()
+    if unknown := set(options.tables) - set(by_name):
         parser.error(f"there is no table {unknown.pop()!r}")
     cc.settings.progress = False
-    for name in names:
-        print(f"\n{name}\n{pd.DataFrame(by_name[name]()).round(3).to_string(index=False)}", flush=True)
+    for name in options.tables or by_name:
+        publish(name, pd.DataFrame(by_name[name]()), write=options.write)

@@ -1,7 +1,33 @@
-"""Cut and shrink SciPy linkage matrices whose merges are in rising order."""
+"""Build, cut and shrink SciPy linkage matrices whose merges are in rising order."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+def agglomerate(
+    n_leaves: int, costs: Callable[[NDArray[np.intp]], NDArray[np.floating]], merge: Callable[[int, int], None]
+) -> NDArray[np.float64]:
+    """Merge the pair of groups of least cost until one group is left, or no pair has a finite cost.
+
+    A group goes by its first leaf. `costs(groups)` returns the symmetric table of the groups that are left, and
+    `merge(group, other)` must add `other` to `group`. A merge's height is its cost, or just above the merge before it.
+    """
+    groups, nodes, sizes = np.arange(n_leaves), np.arange(n_leaves), np.ones(n_leaves)
+    rows, height = [], 0.0
+    for node in range(n_leaves, 2 * n_leaves - 1):
+        table = np.where(np.less.outer(groups, groups), costs(groups), np.inf)
+        if np.isinf(table.min()):
+            break
+        group, other = groups[list(np.unravel_index(table.argmin(), table.shape))].tolist()
+        # Heights rise strictly, so that SciPy can cut the tree at any count.
+        height = max(float(table.min()), np.nextafter(height, np.inf))
+        sizes[group] += sizes[other]
+        rows.append((*sorted(nodes[[group, other]]), height, sizes[group]))
+        nodes[group], groups = node, groups[groups != other]
+        merge(group, other)
+    return np.array(rows, np.float64).reshape(-1, 4)
 
 
 def cut(linkage: NDArray[np.float64], n_groups: int) -> NDArray[np.intp]:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ..._arrays.blocks import row_slices
 from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import altered_fraction
-from ..hierarchy import cut
 from . import search
 from .artefacts import own_events, real_groups
 from .clones import CloneMixture, ClonePlacement
@@ -17,7 +16,7 @@ from .evidence import Judge
 from .features import BinaryFeatures, Sites
 from .genomes import DISTANT, MOST_CELLS, PLOIDY, SOUND, Genomes, evenly_spaced
 from .groups import GroupCounts
-from .hierarchy import Differ, Hierarchy, hierarchy_of
+from .hierarchy import Differ, hierarchy_of
 from .ploidy import residuals, scaled, squared_distances
 from .rna_support import RnaWitness, split_by_rna
 from .thresholds import CloneThresholds
@@ -95,8 +94,8 @@ def find_clones(
     thresholds: CloneThresholds,
     fewest_subclones: int = 1,
     witness: RnaWitness | None = None,
-) -> tuple[CloneMixture, Hierarchy]:
-    """Return the clones of cells, and the hierarchy of their subclones."""
+) -> tuple[CloneMixture, NDArray[np.float64]]:
+    """Return the clones of cells, and the linkage matrix of their subclones."""
     usable = genomes.usable(thresholds)
     features = BinaryFeatures.of(genomes.values[usable], sites)
     sample = genomes[_cells_to_fit(genomes, usable, sites, thresholds.min_cells)]
@@ -120,5 +119,6 @@ def find_clones(
     mixture = CloneMixture.of(sample[np.concatenate([sound, *rescued])], labels, features, thresholds)
 
     judge = judge.among(mixture.groups.sizes[~mixture.normal])
-    hierarchy = hierarchy_of(mixture.groups, features.weight, _clone_rule(mixture, judge, witness), mixture.normal)
-    return replace(mixture, clone_of=cut(hierarchy.linkage, hierarchy.n_distinct)), hierarchy
+    are_clones = _clone_rule(mixture, judge, witness)
+    linkage, clone_of = hierarchy_of(mixture.groups, features.weight, are_clones, mixture.normal)
+    return replace(mixture, clone_of=clone_of), linkage

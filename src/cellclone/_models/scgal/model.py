@@ -25,7 +25,7 @@ from .expression import RnaInput, summarise_expression
 from .features import BinaryFeatures, Sites
 from .gaussian_mixture import LatentGaussians, cluster_counts, select_mixture
 from .genomes import DISTANT, SOUND, Copies, DnaInput, Genomes, evenly_spaced, read_genomes
-from .hierarchy import hierarchy_of
+from .hierarchy import bic_curve, hierarchy_of
 from .novelty import in_novel_clone
 from .paper_features import paper_bins, paper_expression
 from .phase import in_reference_phase
@@ -99,10 +99,10 @@ def fit(
     """Find the clones, place every cell in one, and embed the cells. Only the embedding depends on the seed."""
     genomes, sites = read_dna(dna)
     witness = None if rna is None else RnaWitness.of(rna, sites)
-    clones, hierarchy = find_clones(genomes, sites, thresholds, n_clones or 1, witness)
+    clones, linkage = find_clones(genomes, sites, thresholds, n_clones or 1, witness)
     if n_clones is not None:
-        clones = replace(clones, clone_of=cut(hierarchy.linkage, min(n_clones, len(clones))))
-    clones, placement, linkage = _numbered(clones, clones.place(genomes.values), hierarchy.linkage, n_clones)
+        clones = replace(clones, clone_of=cut(linkage, min(n_clones, len(clones))))
+    clones, placement, linkage = _numbered(clones, clones.place(genomes.values), linkage, n_clones)
     calls = _calls(clones, genomes, placement)
     support = None if witness is None else support_table(clones, witness)
 
@@ -117,9 +117,11 @@ def fit(
     encoder, history = fit_encoder(inputs, training, len(genomes), real, config, device, seed)
     latent = encoder.embed(inputs.from_sites(genomes.values, features), device)
     model = ScgalModel(FittedBins.of(dna.bins), clones, encoder)
-    return FittedClones(model, latent, calls, linkage, hierarchy.bic, history, support)
+    bic = bic_curve(clones.groups, features.weight, linkage)
+    return FittedClones(model, latent, calls, linkage, bic, history, support)
 
 
+@one_blas_thread()
 def fit_paper(
     dna: DnaInput,
     rna: RnaInput | None,
@@ -146,7 +148,7 @@ def fit_paper(
     features = BinaryFeatures.of(genomes.values, sites)
     clones = CloneMixture.of(genomes, labels, features, thresholds)
     model = ScgalModel(FittedBins.of(dna.bins), clones, encoder, gaussians[_former_labels(components, labels)])
-    linkage = hierarchy_of(clones.groups, features.weight, lambda *_: True, clones.normal).linkage
+    linkage = hierarchy_of(clones.groups, features.weight, lambda *_: True, clones.normal)[0]
     return FittedClones(model, latent, _calls(clones, genomes, _place(model, genomes, latent)), linkage, bic, history)
 
 

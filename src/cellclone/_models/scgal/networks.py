@@ -78,7 +78,7 @@ class DosageGenerator(Generator):
 
 
 class HistoryPool:
-    """Earlier fakes, which steady the discriminator (Shrivastava et al. 2017). Fixed shapes let a GPU capture it."""
+    """Earlier fakes, which steady the discriminator (Shrivastava et al. 2017)."""
 
     def __init__(self, fakes: Tensor) -> None:
         self.fakes = fakes.clone()

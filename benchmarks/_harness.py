@@ -47,9 +47,14 @@ class Measurement:
     extra_gib: float
 
 
-def measure(prepare: Prepare, *arguments: Any, warm_up: tuple[Any, ...] | None = None) -> Measurement:
-    """Time `prepare(*arguments)()` in a new process, after running `prepare(*warm_up)()` there if that is given."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def measure(
+    prepare: Prepare, *arguments: Any, warm_up: tuple[Any, ...] | None = None, start: str = "spawn"
+) -> Measurement:
+    """Time `prepare(*arguments)()` in a new process, after running `prepare(*warm_up)()` there if that is given.
+
+    With `start="forkserver"`, the process begins with what `multiprocessing.set_forkserver_preload` named.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
         return pool.submit(_measure_here, prepare, arguments, warm_up).result()
 
 

@@ -54,7 +54,9 @@ class Inputs:
         return ad.read_h5ad(self.folder / "atlas.h5ad")
 
     def write(self) -> None:
-        self.folder.mkdir()
+        if (self.folder / "atlas.h5ad").exists():  # It is written last.
+            return
+        self.folder.mkdir(parents=True)
         tumour, atlas = (
             cc.datasets.simulate_clones(**self.size.clones),
             cc.datasets.simulate_batches(**self.size.batches),

@@ -1,20 +1,22 @@
 """Time every public function and command on a small and a large simulated input, slowest first.
 
-    python benchmarks/wide.py
-    python benchmarks/wide.py --sizes large --only tl.markers --profile
+    python benchmarks/wide.py [--write]
+    python benchmarks/wide.py --sizes large --only tl.markers --profile --inputs FOLDER
 
-Each case runs in a fresh process. Functions are warmed up on the small input, and plots include saving a PNG. Commands
-are not warmed up, so their times include importing torch. `benchmarks/_wide_inputs.py` has the inputs' sizes.
+Each case runs in a process of its own. Functions are warmed up on the small input, and plots include saving a PNG.
+Commands start afresh, so their times include importing torch. `benchmarks/_wide_inputs.py` has the inputs' sizes.
 """
 
 import argparse
 import cProfile
 import io
+import multiprocessing
 import os
 import pstats
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 import warnings
 from collections.abc import Callable
@@ -25,14 +27,18 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pandas as pd
-from _harness import hardware, measure
+from _harness import hardware, measure, publish
 from _wide_inputs import SIZES, Inputs
 
 import cellclone as cc
 from cellclone._settings import progress
 from cellclone.cli import main as command_line
+from cellclone.cli._parser import COMMANDS as OFFERED_COMMANDS
 
 PUBLIC = [f"{part}.{name}" for part in cc.__all__ if part != "settings" for name in getattr(cc, part).__all__]
+PUBLIC += [f"cellclone {command}" for command in OFFERED_COMMANDS]
+# Importing these anew for each case would take longer than most cases do.
+PRELOADED = ["__main__", "bioframe", "matplotlib.pyplot", "scanpy", "torch", "torch._dynamo"]
 
 
 def given(*arguments, **options) -> tuple[tuple, dict]:
@@ -196,18 +202,19 @@ def prepare(case: str, root: Path, size: str, profile: bool = False) -> Callable
 
     def run() -> None:
         if profile:
-            with cProfile.Profile() as profiler:
+            with cProfile.Profile(time.process_time) as profiler:
                 call()
-            pstats.Stats(profiler).sort_stats("cumulative").print_stats(30)
+            pstats.Stats(profiler).sort_stats("cumulative").print_stats(40)
         else:
             call()
 
     return run
 
 
-def costs(case: str, root: Path, size: str, profile: bool) -> dict[tuple[str, str], float]:
-    result = measure(prepare, case, root, size, profile, warm_up=None if case in COMMANDS else (case, root, "small"))
-    return {(size, "seconds"): result.seconds, (size, "extra GiB"): result.extra_gib}
+def costs(case: str, root: Path, size: str, profile: bool) -> dict[str, float]:
+    options = {} if case in COMMANDS else {"warm_up": (case, root, "small"), "start": "forkserver"}
+    result = measure(prepare, case, root, size, profile, **options)
+    return {f"Seconds, {size}": result.seconds, f"Extra GiB, {size}": result.extra_gib}
 
 
 def main() -> None:
@@ -216,13 +223,16 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", default=[""], metavar="TEXT", help="the cases whose names hold any of these"
     )
-    parser.add_argument("--profile", action="store_true", help="also print where each case spends its time")
+    parser.add_argument("--profile", action="store_true", help="also print where each case spends its CPU time")
+    parser.add_argument("--inputs", type=Path, metavar="FOLDER", help="keep the inputs here, for another run")
+    parser.add_argument("--write", action="store_true", help="also rewrite the table in docs/benchmarks")
     args = parser.parse_args()
-    if missing := sorted(set(PUBLIC) - set(FUNCTIONS)):
-        sys.exit(f"These public functions have no case: {missing}")
+    if missing := sorted(set(PUBLIC) - {*FUNCTIONS, *COMMANDS}):
+        sys.exit(f"These public functions and commands have no case: {missing}")
     cases = [case for case in [*FUNCTIONS, *COMMANDS] if any(text in case for text in args.only)]
     if not cases:
         parser.error("no case has such a name")
+    multiprocessing.set_forkserver_preload(PRELOADED)
     os.environ["MPLBACKEND"] = "Agg"
     if os.environ.get("CELLCLONE_DATA"):
         os.environ.setdefault("CELLCLONE_CACHE", str(Path(os.environ["CELLCLONE_DATA"]) / "originals"))
@@ -232,16 +242,18 @@ def main() -> None:
         start = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
         print(f"{name}: {min(timeit.repeat(start, number=1, repeat=3)):.2f} s")
     rows, failures = {case: {} for case in cases}, []
-    with tempfile.TemporaryDirectory() as root:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = args.inputs or Path(scratch)
         for size in {"small", *args.sizes}:
-            Inputs(Path(root), size).write()
+            Inputs(root, size).write()
         for case, size in progress([(case, size) for case in cases for size in args.sizes], "Timing"):
             try:
-                rows[case] |= costs(case, Path(root), size, args.profile)
+                rows[case] |= costs(case, root, size, args.profile)
             except Exception as error:  # One broken case should not cost the rest of a long run.
                 failures.append(f"{case} failed on the {size} input: {error!r}")
     if not (table := pd.DataFrame.from_dict(rows, orient="index")).empty:
-        print(table.sort_values(table.columns[-2], ascending=False).to_string(float_format="{:.2f}".format))
+        table = table.sort_values(table.columns[-2], ascending=False).map("{:.2f}".format)
+        publish("costs", table.rename(index="`{}`".format).reset_index(names="Call"), write=args.write)
     sys.exit("\n".join(failures) or None)
 
 

@@ -176,7 +176,7 @@ def _add_running_options(command: argparse.ArgumentParser, has_network: bool) ->
 
 
 # The work of the command NAME is the function `run` in the module `_NAME`.
-_COMMANDS = {
+COMMANDS = {
     "scgal": (_add_scgal, "find clones in single-cell copy numbers"),
     "infer": (_add_infer, "find malignant cells and their clones in RNA alone"),
     "dacal": (_add_dacal, "remove batch effects and find cell types"),
@@ -199,7 +199,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="cellclone", description="Find tumour clones, and cell types across batches.")
     parser.add_argument("--version", action="version", version=f"cellclone {version('cellclone')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (add_options, summary) in _COMMANDS.items():
+    for name, (add_options, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
         _add_running_options(command, has_network=name != "infer")

@@ -113,10 +113,14 @@ def test_gene_positions_equal_an_independent_conversion(real):
 
 
 @pytest.mark.usefixtures("cache")
-def test_the_mouse_s_positions_are_said_to_be_on_mm39():
-    with pytest.warns(UserWarning, match="on mm39"):
-        genes = cc.datasets.genes("mm10")
-    assert fitting_builds(genes) == ["mm39"]
+@pytest.mark.parametrize(
+    ("genome", "place"), [("mm10", ["3", 108_107_280, 108_146_146]), ("mm39", ["3", 108_014_596, 108_053_462])]
+)
+def test_the_mouse_s_positions_are_on_the_build_that_was_asked_for(genome, place):
+    genes = cc.datasets.genes(genome)
+    assert fitting_builds(genes) == [genome]
+    assert genes.query("symbol == 'Gnai3'")[["chromosome", "start", "end"]].to_numpy().tolist() == [place]
+    assert len(genes) > 56_000
 
 
 def test_an_unknown_genome_is_refused_before_any_download():

@@ -4,15 +4,18 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from .._genome.builds import build_name
 from .._genome.coordinates import chromosomes, genome_order
+from .._genome.grids import to_axis
 from ._cache import fetch
 
-# The file named after GRCm38 holds the coordinates of GRCm39.
+# The file named after GRCm38 holds the coordinates of GRCm39 (stephenturner/annotables#25).
 _FILES = {"hg19": "grch37", "hg38": "grch38", "mm10": "grcm38", "mm39": "grcm38"}
 _COLUMNS = {"ensgene": "gene_id", "symbol": "symbol", "chr": "chromosome", "start": "start", "end": "end"}
+SHIFTS = Path(__file__).with_name("mm39_to_mm10.csv")
 
 
 def genes(genome: str) -> pd.DataFrame:
@@ -23,9 +26,8 @@ def genes(genome: str) -> pd.DataFrame:
     Parameters
     ----------
     genome
-        "hg19", "hg38", "mm10" or "mm39", or another name of these such as "GRCh38". The mouse's positions are those of
-        mm39 in both cases, with a warning for "mm10". They serve `tl.infer_clones`, which needs only the genes' order,
-        but not bins on mm10.
+        "hg19", "hg38", "mm10" or "mm39", or another name of these such as "GRCh38". The positions on mm10 are moved
+        from those on mm39, and a few genes that lie where the two builds differ are left out.
 
     Returns
     -------
@@ -44,12 +46,20 @@ def genes(genome: str) -> pd.DataFrame:
             f"`genome` must be one of {list(_FILES)}, not {genome!r}. For another genome, give its GTF file to "
             "`cc.pp.annotate_genes`."
         )
-    if build == "mm10":
-        warnings.warn(
-            "These positions are on mm39. They serve `tl.infer_clones`; for copy-number bins on mm10, use a GTF file.",
-            stacklevel=2,
-        )
-    return _read(fetch(f"{_FILES[str(build)]}.rda")).copy()
+    table = _read(fetch(f"{_FILES[str(build)]}.rda")).copy()
+    return shifted(table, pd.read_csv(SHIFTS, dtype={"chromosome": str})) if build == "mm10" else table
+
+
+def shifted(table: pd.DataFrame, stretches: pd.DataFrame) -> pd.DataFrame:
+    """Move each gene by the `shift` of the stretch that it starts in, and drop the others. Both are in genome order."""
+    names = table["chromosome"].cat.categories
+    first, last = to_axis(stretches, names)
+    starts, _ = to_axis(table, names)
+    stretch = np.searchsorted(first, starts, side="right") - 1
+    shifts = stretches["shift"].to_numpy()[stretch]
+    table = table.assign(start=table["start"] + shifts, end=table["end"] + shifts)
+    table = table[(stretch >= 0) & (starts <= last[stretch])]
+    return table.iloc[genome_order(table)].reset_index(drop=True)
 
 
 @cache

@@ -247,6 +247,20 @@ def test_clones_from_rna_alone_have_shares_of_their_own_patient(tmp_path):
     assert sorted(page.column("No label")) == ["0", "1"]
 
 
+def test_clones_of_two_patients_have_shares_of_their_own_tumour(tmp_path, no_figures):
+    options = {"n_clones": 2, "n_rna_cells": 0, "n_branch_events": 8, "bin_size": 2_000_000}
+    first = cc.datasets.simulate_clones(n_cells=120, proportions=[3, 1], rng=1, **options)["dna"]
+    second = cc.datasets.simulate_clones(n_cells=40, proportions=[1, 1], rng=2, **options)["dna"]
+    dna = ad.concat([first, second], merge="first", index_unique="-")
+    cc.tl.scgal(dna)
+    dna.obs["scgal_outlier"] = False
+    page = report(dna, tmp_path)
+    assert "2 unrelated tumours" in page.text
+    assert page.column("Tumour") == ["1", "1", "2", "2"]
+    assert [share.split()[0] for share in page.column("Share of tumour")] == ["75%", "25%", "50%", "50%"]
+    assert page.table("fractions.csv").groupby("tumour")["n_total"].first().tolist() == ["120", "40"]
+
+
 def test_a_mapping_counts_novel_cells_in_no_type(atlas, tmp_path):
     query = ad.AnnData(atlas.X, atlas.obs[["batch"]], atlas.var)
     cc.tl.map_query(query, atlas, batch_key="batch", labels_key="cell_type")

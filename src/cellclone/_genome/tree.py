@@ -198,7 +198,8 @@ def build_tree(
 
     root = _normal_haplotypes(segments, sample_sex(states, bins, sex), n_haplotypes)
     nodes = [_Node((), (), "root", 0, np.nan, root, [])]
-    for patient in pd.unique(patients):
+    tumours = [0]
+    for tumour, patient in enumerate(pd.unique(patients), start=1):
         clones = np.flatnonzero(patients == patient)
         normal = _normal_haplotypes(segments, sample_sex(states[clones], bins, sex), n_haplotypes)
         # A man's X and Y have one haplotype, whichever name a caller gives it.
@@ -207,6 +208,7 @@ def build_tree(
         own[:, 1:, single] = 0
         history = infer_history(own, normal, chromosome, bin_lengths(segments), is_long, may_double=may_double)
         nodes += _nodes_of(history, clones, chromosome)
+        tumours += [tumour] * (len(nodes) - len(tumours))
 
     name_of = _node_names(nodes, names)
     index = pd.Index(list(name_of.values()))
@@ -217,6 +219,7 @@ def build_tree(
         "n_events": n_events,
         "n_doublings": [node.n_doublings for node in nodes],
         "support": [node.support for node in nodes],
+        "tumour": tumours,
     }
     events = event_table([event for node in nodes for event in node.events], segments, build, genes)
     events.insert(0, "node", pd.Categorical(index.repeat(n_events), index))

@@ -60,6 +60,7 @@ def clone_tree(
     - `X` holds each node's copy numbers, up to 12, and `var` the segments' coordinates. Alleles are layers.
     - `obs` has `parent`, `kind` ("root", "ancestor" or "clone"), `n_events` on the branch above the node,
       `n_doublings` since the root, an ancestor's bootstrap `support`, `n_cells`, and whether a clone is `normal`.
+      Nodes of one patient have the same number in `tumour`, from 1.
     - `uns["events"]` has a row for each event: the `node` that it leads to, its `kind` ("gain", "loss", "doubling",
       "loh" or "allelic_shift"), `chromosome`, `start`, `end`, `change` in copies, the arm or bands of its `region`,
       and its `genes`. A branch's rows are in order round its doubling.

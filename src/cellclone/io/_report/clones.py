@@ -11,6 +11,7 @@ from ... import pl, tl
 from ..._data.modalities import obs_labels
 from ..._data.ownership import foreign_fields
 from ..._data.results import recorded_scale
+from ...io._originals import unused_name
 from ...pl._colors import label_colors
 from .._exports import write_seg
 from . import parts
@@ -73,7 +74,20 @@ def _finding_in_rna(result: Result, fractions: pd.DataFrame) -> str:
     return first if shares.min() == shares.max() else f"{first} The malignant share runs from {least} to {most}."
 
 
-def _finding_in_dna(result: Result, fractions: pd.DataFrame, notable: dict[str, pd.DataFrame]) -> str:
+def _mark_tumours(result: Result, tree: AnnData) -> str | None:
+    """If the clones are of unrelated tumours, number these in a new column of the cells, and return its name."""
+    tumours = tree.obs.query("kind == 'clone' and not normal")["tumour"]
+    if tumours.nunique() < 2:
+        return None
+    column = unused_name("tumour", result.adata.obs)
+    numbers = pd.Series(pd.factorize(tumours, sort=True)[0] + 1, tumours.index).astype(str)
+    result.adata.obs[column] = pd.Categorical(numbers.reindex(obs_labels(result.adata, result.key).astype(object)))
+    return column
+
+
+def _finding_in_dna(
+    result: Result, fractions: pd.DataFrame, notable: dict[str, pd.DataFrame], tumour_key: str | None
+) -> str:
     tumour, start = fractions[~fractions["normal"]], f"The DNA of {parts.cells_and_samples(result)} shows"
     if tumour.empty:
         return f"{start} no tumour clone: the cells look normal{parts.outlier_clause(result)}."
@@ -81,6 +95,9 @@ def _finding_in_dna(result: Result, fractions: pd.DataFrame, notable: dict[str, 
     if n_normal := int(fractions["n_cells"].sum() - tumour["n_cells"].sum()):
         first += f" and {part_of(n_normal, result.adata.n_obs, 'normal cell')}"
     first += f"{parts.outlier_clause(result)}."
+    if tumour_key is not None:
+        tumours = f"{result.adata.obs[tumour_key].nunique()} unrelated tumours"
+        return f"{first} The clones share so few breakpoints that they form {tumours}, as of different patients."
     shared = _shared_changes(notable, tumour.index)
     if len(tumour) == 1:
         return f"{first} The clone has {shared}." if shared else first
@@ -90,7 +107,11 @@ def _finding_in_dna(result: Result, fractions: pd.DataFrame, notable: dict[str, 
 
 
 def _add_summary(
-    section: Section, fractions: pd.DataFrame, ploidies: pd.Series, notable: dict[str, pd.DataFrame]
+    section: Section,
+    fractions: pd.DataFrame,
+    ploidies: pd.Series,
+    notable: dict[str, pd.DataFrame],
+    tumour_key: str | None,
 ) -> None:
     result = section.result
     columns = {
@@ -98,12 +119,12 @@ def _add_summary(
         "Share of tumour": parts.with_interval(fractions).mask(fractions["normal"], "normal cells"),
         "Ploidy": ploidies.dropna().map("{:.1f}".format),
     }
-    if (patient_key := result.fit.params.get("sample_key")) in result.adata.obs:
+    if (patient_key := tumour_key or result.fit.params.get("sample_key")) in result.adata.obs:
         # Patients have tumours of their own, so a share of them all would mean nothing.
         apart = tl.clone_composition(result.data, patient_key, result.key, mod=result.mod).query("~normal")
         apart = apart.sort_values("n_cells").drop_duplicates("clone", keep="last")
         apart = apart.set_index(apart["clone"].astype(str))
-        columns = {"Sample": apart[patient_key].astype(str)} | columns
+        columns = {"Tumour" if tumour_key else "Sample": apart[patient_key].astype(str)} | columns
         columns["Share of tumour"] = parts.with_interval(apart).combine_first(columns["Share of tumour"])
     for change, rows in notable.items():
         columns[change] = _gene_lists(rows.sort_values("state", ascending=False, kind="stable"), "clone")
@@ -146,10 +167,7 @@ def _add_branches(section: Section, tree: AnnData) -> None:
     columns = {
         "Support": nodes["support"].dropna().map("{:.2f}".format),
         "Events": nodes["n_events"],
-        "Genome doubled": events[events["kind"] == "doubling"]
-        .groupby("node", observed=True)
-        .size()
-        .map(lambda _: "yes"),
+        "Genome doubled": pd.Series("yes", list(events.query("kind == 'doubling'")["node"].unique()), object),
     }
     for kind, title in {"gain": "Genes gained", "loss": "Genes lost", "loh": "Genes that lost an allele"}.items():
         columns[title] = _gene_lists(genes[genes["kind"] == kind], "node")
@@ -158,10 +176,9 @@ def _add_branches(section: Section, tree: AnnData) -> None:
     section.add_table("Genes on the branches", caption, table.rename_axis("Branch to"))
 
 
-def _add_tree(section: Section) -> None:
+def _add_tree(section: Section, tree: AnnData) -> None:
     result = section.result
-    options: dict[str, Any] = {"clone_key": result.key, "dna_mod": result.mod, "genes": result.choices.genes}
-    tree = tl.clone_tree(result.data, **options)
+    options = {"clone_key": result.key, "dna_mod": result.mod, "genes": result.choices.genes}
     caption = (
         "The simplest history that leads from a normal genome to the clones. Each row is a branch, with its gains and "
         "losses along the genome and the genes in them. A number in square brackets is the branch's support: treat "
@@ -176,7 +193,7 @@ def _add_tree(section: Section) -> None:
     section.steps.add("tree")
 
 
-def add_fractions(section: Section) -> None:
+def add_fractions(section: Section, tumour_key: str | None = None) -> None:
     """Show and offer the clones' fractions in each sample, and along time if the user named a column for it."""
     result, time_key = section.result, section.result.choices.time_key
     place: dict[str, Any] = {"clone_key": result.key, "mod": result.mod}
@@ -191,7 +208,7 @@ def add_fractions(section: Section) -> None:
         caption = "Each clone grows out of its ancestor. Only the widths at the white lines are measured."
         section.add_figure("Clones over time", caption, pl.clone_fish, time_key, **place)
     with section.optional("the fractions by sample"):
-        fractions = tl.clone_composition(result.data, result.sample_key, **place)
+        fractions = tl.clone_composition(result.data, result.sample_key or tumour_key, **place)
         section.add_csv("fractions.csv", "Each clone's share of each sample's tumour cells", fractions)
 
 
@@ -213,7 +230,7 @@ def describe(result: Result) -> Section:
     if _has_called_states(result):
         section.steps.add("states")
 
-    profiles, notable = None, {}
+    profiles, tree, notable = None, None, {}
     with section.optional("the copy numbers and the tree"):
         profiles = tl.clone_profiles(result.data, result.key, dna_mod=result.mod, rna_mod=result.mod)
     if profiles is not None:
@@ -223,15 +240,22 @@ def describe(result: Result) -> Section:
             notable = _notable(genes[~genes["normal"]], relative)
             section.add_csv("genes.csv", "Each clone's copies of each gene", genes)
             section.steps.add("genes")
-    section.finding = _finding_in_rna(result, fractions) if relative else _finding_in_dna(result, fractions, notable)
-    _add_summary(section, fractions, pd.Series() if profiles is None else profiles.obs["ploidy"], notable)
+    has_tumour = not fractions["normal"].all()
+    if profiles is not None and has_tumour:
+        with section.optional("the tree"):
+            tree = tl.clone_tree(result.data, result.key, genes=result.choices.genes, dna_mod=result.mod)
+    tumour_key = None if tree is None or relative else _mark_tumours(result, tree)
+    if relative:
+        section.finding = _finding_in_rna(result, fractions)
+    else:
+        section.finding = _finding_in_dna(result, fractions, notable, tumour_key)
+    _add_summary(section, fractions, pd.Series() if profiles is None else profiles.obs["ploidy"], notable, tumour_key)
     if profiles is not None:
         _add_heatmaps(section, profiles)
-    if not fractions["normal"].all():
-        if profiles is not None:
-            with section.optional("the tree"):
-                _add_tree(section)
-        add_fractions(section)
+    if tree is not None:
+        _add_tree(section, tree)
+    if has_tumour:
+        add_fractions(section, tumour_key)
     reasons = parts.outlier_reasons(result, "fits no clone")
     meanings = [_REASONS[reason] for reason in reasons.categories if reason in _REASONS]
     caption = " ".join(["These cells count in no profile, tree or fraction.", *meanings])

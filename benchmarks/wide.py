@@ -34,6 +34,8 @@ import cellclone as cc
 from cellclone._settings import progress
 from cellclone.cli import main as command_line
 from cellclone.cli._parser import COMMANDS as OFFERED_COMMANDS
+from cellclone.datasets import _genes
+from cellclone.pl import _layouts
 
 PUBLIC = [f"{part}.{name}" for part in cc.__all__ if part != "settings" for name in getattr(cc, part).__all__]
 PUBLIC += [f"cellclone {command}" for command in OFFERED_COMMANDS]
@@ -191,6 +193,9 @@ def draw(plot: Callable[..., object]) -> None:
 
 def prepare(case: str, root: Path, size: str, profile: bool = False) -> Callable[[], None]:
     warnings.simplefilter("ignore")
+    # The warm-up must not leave the answer behind.
+    _genes._read.cache_clear()
+    _layouts._remembered_layout.cache_clear()
     inputs = Inputs(root, size)
     if case in COMMANDS:
         call = partial(run_command, [word.format(inputs.folder) for word in COMMANDS[case]])

@@ -91,7 +91,7 @@ def test_a_sheet_without_paths_describes_the_inputs_or_a_column(run, halves, one
 @pytest.mark.parametrize(
     ("sheet", "more", "message"),
     [
-        ("sample,path\nx,a.h5ad\nx,b.h5ad\n", "", "line 3: the name 'x' is there twice"),
+        ("sample,path\nx,a.h5ad\nx,b.h5ad\n", "", "line 3: the sample 'x' is a duplicate of one on line 2"),
         ("sample,path\nx,a.h5ad\ny,\n", "", "line 3: a sample has no path"),
         ("sample,path\nx,a.h5ad\ny,c.h5ad\n", "", "line 3: there is no file or folder data/c.h5ad"),
         ("sample,path\nx,a.h5ad\ny,./a.h5ad\n", "", "are the same input"),

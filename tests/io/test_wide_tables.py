@@ -103,6 +103,7 @@ def test_options_settle_what_a_table_does_not_show(text_file):
     assert list(cc.io.read_table(text_file("7,9\n1,2\n"), header=True, cells="columns").obs_names) == ["7", "9"]
     assert cc.io.read_table(text_file("0,1,2,3,4,5\n2,2,2,2,2,2\n"), header=False).n_obs == 2
     assert cc.io.read_table(text_file(",a\nchr1:100-200,2\n"), zero_based=True).var_names[0] == "1:101-200"
+    assert cc.io.read_table(text_file("chr,pos,a\n1,100,2\n1,200,3\n"), zero_based=True).var_names[0] == "1:101-200"
 
 
 @pytest.mark.parametrize(

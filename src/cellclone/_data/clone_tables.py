@@ -49,7 +49,7 @@ def differing_segments(clones: Clones) -> pd.DataFrame:
 def differing_genes(clones: Clones, dna: AnnData, rna: AnnData | None) -> pd.DataFrame:
     """List each clone's state in those genes of the RNA where clones differ."""
     genes = None if rna is None or clones.copies.places is None else coordinates(rna.var)
-    if rna is None or genes is None or genes["chromosome"].isna().all():
+    if rna is None or genes is None:
         genes, found = clones.bins.iloc[:0], np.empty(0, np.intp)
     else:
         found = bins_of_genes(dna, clones.copies.var, rna.var, rna.uns.get("genome"))

@@ -17,7 +17,7 @@ from .copy_numbers import CopyNumbers, read_copy_numbers
 from .fits import fit_behind
 from .inferred import inferred_copies
 from .labels import read_labels
-from .modalities import modality, select_matrix
+from .modalities import modalities, modality, select_matrix
 
 _SAMPLE_CELLS = 300
 
@@ -70,6 +70,11 @@ class Clones:
         return np.full(len(self.states), np.nan) if self.relative else ploidy(self.states, bin_lengths(self.bins))
 
     @property
+    def haplotypes(self) -> dict[str, NDArray[np.float32]]:
+        """The states of both haplotypes by the names of their layers, if there are alleles."""
+        return {} if self.cn_b is None else {"cn_a": self.states - self.cn_b, "cn_b": self.cn_b}
+
+    @property
     def build(self) -> str | None:
         """The genome build, if it is a known one."""
         return genome_build(self.bins, self.genome)
@@ -90,7 +95,7 @@ def locate_clones(data: AnnData | MuData, key: str, mod: str, option: str = "dna
 
     Where `mod` lacks the column, it may be a result of `tl.infer_clones`, which also stands in for the default.
     """
-    parts = data.mod if isinstance(data, MuData) else {mod: modality(data, mod)}
+    parts = modalities(data, mod)
     if mod not in parts or key not in parts[mod].obs:
         column = "rna_clone" if key == "scgal" else key
         for name, adata in parts.items():

@@ -11,9 +11,9 @@ from mudata import MuData
 from numpy.typing import ArrayLike, NDArray
 
 from .._models.serialise import checksum, from_arrays, to_arrays
-from .batches import batch_columns
 from .migration import upgraded_model
 from .modalities import modality, obs_labels, select_features
+from .options import as_list
 
 Model = TypeVar("Model")
 
@@ -75,7 +75,7 @@ class Fit:
     @property
     def batch_keys(self) -> list[str]:
         """The batch columns of the call."""
-        return [str(column) for column in batch_columns(self.params.get("batch_key"))]
+        return [str(column) for column in as_list(self.params.get("batch_key"))]
 
     @property
     def fine_key(self) -> str | None:
@@ -86,7 +86,11 @@ class Fit:
     @property
     def outliers(self) -> NDArray[np.bool_]:
         """Which cells are flagged now."""
-        flags = self.adata.obs.get(f"{self.key}_outlier")
+        return self.flags("outlier")
+
+    def flags(self, name: str) -> NDArray[np.bool_]:
+        """Return a Boolean column of the fit, such as "novel". It is false throughout if there is none."""
+        flags = self.adata.obs.get(f"{self.key}_{name}")
         # Joining data with and without the column turns it into text.
         return np.zeros(self.adata.n_obs, bool) if flags is None else flags.isin([True, "True"]).to_numpy(bool)
 

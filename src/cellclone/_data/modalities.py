@@ -1,5 +1,6 @@
 """Find the AnnData, matrix and columns that a call refers to."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from mudata import MuData
 from numpy.typing import ArrayLike, NDArray
 
 from .._genome.gene_names import as_texts
+
+ALIGNED_SLOTS = ("obsm", "varm", "obsp", "varp")
 
 
 def modality(data: AnnData | MuData, mod: str | None, option: str = "mod") -> AnnData:
@@ -31,6 +34,28 @@ def holder(data: AnnData | MuData, mod: str | None) -> AnnData:
     return data if mod is None and isinstance(data, MuData) else modality(data, mod)
 
 
+def modalities(data: AnnData | MuData, name: str = "") -> Mapping[str, AnnData]:
+    """Return the modalities of a MuData, or an AnnData under the given `name`."""
+    return data.mod if isinstance(data, MuData) else {name: modality(data, None)}
+
+
+def named_layers(adata: AnnData) -> dict[str, Any]:
+    """Return the layers without `X`, which anndata 0.13 lists among them under the key `None`."""
+    return {name: layer for name, layer in adata.layers.items() if name is not None}
+
+
+def slots_of(adata: AnnData) -> dict[str, Any]:
+    """Return the arguments of an AnnData that shares the matrices of `adata`, but can be written to on its own."""
+
+    def table(frame: Any) -> pd.DataFrame:
+        return frame.copy() if isinstance(frame, pd.DataFrame) else frame.to_memory()
+
+    slots = {slot: dict(getattr(adata, slot)) for slot in (*ALIGNED_SLOTS, "uns")}
+    if adata.raw is not None:
+        slots["raw"] = {"X": adata.raw.X, "var": table(adata.raw.var), "varm": dict(adata.raw.varm)}
+    return slots | {"X": adata.X, "obs": table(adata.obs), "var": table(adata.var), "layers": named_layers(adata)}
+
+
 def select_matrix(
     adata: AnnData, layer: str | None = None, use_raw: bool = False, option: str = "layer"
 ) -> tuple[Any, pd.DataFrame]:
@@ -44,7 +69,7 @@ def select_matrix(
         if adata.raw is None:
             raise ValueError("`use_raw=True` was given, but the data have no `.raw`. Leave `use_raw` out.")
         return adata.raw.X, adata.raw.var
-    layers = [name for name in adata.layers if name is not None]
+    layers = list(named_layers(adata))
     if layer is not None and layer not in layers:
         raise KeyError(f"There is no layer {layer!r}. Set `{option}` to one of {layers}, or leave it out to use `X`.")
     matrix = adata.X if layer is None else adata.layers[layer]
@@ -79,6 +104,13 @@ def shown_names(var: pd.DataFrame, gene_symbols: str | None) -> pd.Index:
     return pd.Index(np.where(symbols != "", symbols, var.index))
 
 
+def renamed_labels(labels: Any, names: Mapping[str, str]) -> pd.Categorical:
+    """Turn the categories into text, and give some new `names`. Those that become equal take the place of the first."""
+    labels = pd.Categorical(labels)
+    codes, merged = pd.factorize(np.array([names.get(str(old), str(old)) for old in labels.categories], dtype=object))
+    return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], list(merged))
+
+
 def obs_labels(adata: AnnData, key: str, made_by: str | None = None) -> pd.Categorical:
     """Read `obs[key]` as string categories that all occur; missing labels stay missing, with code -1.
 
@@ -87,7 +119,4 @@ def obs_labels(adata: AnnData, key: str, made_by: str | None = None) -> pd.Categ
     if key not in adata.obs:
         cure = f"Run `{made_by}` first, or name" if made_by else "Name"
         raise KeyError(f"There is no column {key!r} in `obs`. {cure} one of {list(adata.obs.columns)}.")
-    labels = pd.Categorical(adata.obs[key]).remove_unused_categories()
-    # Categories such as 1 and "1" become one.
-    merged, names = pd.factorize(np.array([str(name) for name in labels.categories], dtype=object))
-    return pd.Categorical.from_codes(np.append(merged, -1)[labels.codes], list(names))
+    return renamed_labels(pd.Categorical(adata.obs[key]).remove_unused_categories(), {})

@@ -2,13 +2,26 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-Recipe = TypeVar("Recipe")
+Config = TypeVar("Config")
+
+
+def as_list(names: str | Iterable[str] | None) -> list[str]:
+    """Return an option that may be one name, several or none."""
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(names)
+
+
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
+    """Refuse an option that is not one of the `choices`."""
+    if value not in list(choices):
+        raise ValueError(f"`{name}` must be one of {[choice for choice in choices if choice]}, not {value!r}.")
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> None:
@@ -40,9 +53,8 @@ def check_key(key: object) -> None:
         raise ValueError(f"`key_added` must be a name without '/', not {key!r}.")
 
 
-def recipe_from(presets: Mapping[str, Recipe], preset: str, **options: Any) -> Recipe:
+def recipe_from(presets: Mapping[str, Config], preset: str, **options: Any) -> Config:
     """Return the named preset, a frozen dataclass, with the options that were given in place of its own."""
-    if preset not in presets:
-        raise ValueError(f"`preset` must be one of {list(presets)}, not {preset!r}.")
+    check_choice("preset", preset, presets)
     given = {name: value for name, value in options.items() if value is not None}
     return dataclasses.replace(presets[preset], **given)  # type: ignore[type-var]

@@ -12,14 +12,14 @@ from mudata import MuData
 from .fits import Fit, fit_behind, stored_fits
 from .labels import LabelColumn, check_current, locate_labels, source_of
 from .marker_results import markers_entry, stored_markers
-from .modalities import holder, obs_labels
+from .modalities import holder, obs_labels, renamed_labels
 from .results import check_writable, write_slots
 
 Names = Mapping[str, str]
 Slots = dict[str, dict[str, Any]]
 
 
-def label_holders(data: AnnData | MuData, key: str, mod: str | None) -> list[LabelColumn]:
+def _label_holders(data: AnnData | MuData, key: str, mod: str | None) -> list[LabelColumn]:
     """Return the columns to rename, followed by the columns that were derived from them."""
     holders = locate_labels(data, key, mod)
     for name, part in data.mod.items() if isinstance(data, MuData) else ():
@@ -39,20 +39,13 @@ def _checked_names(mapping: Mapping[Any, Any], labels: list[str], column: str) -
     return {old: str(new) for old, new in names.items()}
 
 
-def _renamed(labels: Any, names: Names) -> pd.Categorical:
-    """Rename categories; merged ones take the place of the first."""
-    labels = pd.Categorical(labels)
-    codes, merged = pd.factorize(np.array([names.get(str(old), str(old)) for old in labels.categories], dtype=object))
-    return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], list(merged))
-
-
 def _column_edits(adata: AnnData, column: str, names: Names, slots: Slots) -> None:
     """Rename a column, and give each new label the colour of the first of its former labels."""
     before = pd.Categorical(adata.obs[column])
-    slots["obs"][column] = _renamed(before, names)
+    slots["obs"][column] = renamed_labels(before, names)
     colors = list(adata.uns.get(f"{column}_colors", ()))
     if len(colors) >= len(before.categories) > 0:
-        merged = _renamed(pd.Categorical(before.categories, before.categories), names)
+        merged = renamed_labels(pd.Categorical(before.categories, before.categories), names)
         first = np.unique(merged.codes, return_index=True)[1]
         slots["uns"][f"{column}_colors"] = [colors[place] for place in first]
 
@@ -71,7 +64,7 @@ def _fine_names(fine_names: pd.Index, names: Names) -> Names:
 
 def _clade_names(clades: pd.Index, clones: list[str], names: Names) -> Names:
     """Rename clades such as "0+2", listing each member once and in the order of the renamed clones."""
-    order = list(_renamed(pd.Categorical(clones, clones), names).categories)
+    order = list(renamed_labels(pd.Categorical(clones, clones), names).categories)
     renamed = {}
     for clade in clades:
         members = {names.get(clone, clone) for clone in clones if f"+{clone}+" in f"+{clade}+"}
@@ -83,20 +76,22 @@ def _clade_names(clades: pd.Index, clones: list[str], names: Names) -> Names:
 
 def _pairs_renamed(table: pd.DataFrame, names: Names) -> pd.DataFrame:
     """Rename a table that compares each `clone` with a `relative`, and drop the pairs that are merged."""
-    table = table.assign(**{column: _renamed(table[column], names) for column in ("clone", "relative")})
+    table = table.assign(**{column: renamed_labels(table[column], names) for column in ("clone", "relative")})
     return table[table["clone"].astype(str) != table["relative"].astype(str)].reset_index(drop=True)
 
 
 def _markers_renamed(table: pd.DataFrame, names: Names, fine_names: Names) -> pd.DataFrame:
     """Rename groups, and drop those that are merged, whose statistics no longer hold."""
-    groups = np.where(table["level"] == "type", _renamed(table["group"], names), _renamed(table["group"], fine_names))
+    groups = np.where(
+        table["level"] == "type", renamed_labels(table["group"], names), renamed_labels(table["group"], fine_names)
+    )
     n_former = table.groupby([table["level"], groups])["group"].transform("nunique")
-    return table.assign(type=np.asarray(_renamed(table["type"], names)), group=groups)[n_former == 1]
+    return table.assign(type=np.asarray(renamed_labels(table["type"], names)), group=groups)[n_former == 1]
 
 
 def _summed(values: Any, labels: pd.Index, names: Names) -> pd.DataFrame:
     """Add up the rows of the labels that are merged."""
-    groups = _renamed(pd.Categorical(labels, labels), names)
+    groups = renamed_labels(pd.Categorical(labels, labels), names)
     table = pd.DataFrame(values).groupby(groups, observed=True).sum()
     return table.set_axis(table.index.astype(str))
 
@@ -120,7 +115,7 @@ def _assignment_edits(fit: Fit, names: Names, entry: dict[str, Any], slots: Slot
             renamed = _clade_names(obs_labels(adata, clades).categories, list(table.columns), names)
             _column_edits(adata, clades, renamed, slots)
     if (record := entry.get("derived_from")) is not None:
-        source = _renamed(pd.Categorical.from_codes(record["codes"], record["names"]), names)
+        source = renamed_labels(pd.Categorical.from_codes(record["codes"], record["names"]), names)
         entry["derived_from"] = {**record, "codes": source.codes, "names": source.categories.to_numpy(object)}
 
 
@@ -151,18 +146,13 @@ def _edits_of(adata: AnnData, column: str, names: Names) -> Slots:
     return slots
 
 
-def renaming_edits(
-    data: AnnData | MuData, holders: list[LabelColumn], mapping: Mapping[Any, Any]
-) -> list[tuple[str | None, Slots]]:
-    """Return what to write in each modality, without writing it."""
+def rename_labels(data: AnnData | MuData, key: str, mod: str | None, mapping: Mapping[Any, Any]) -> None:
+    """Work out all edits, and then write them. The user named the column, so it may be the user's own, and stays so."""
+    holders = _label_holders(data, key, mod)
     labels = [name for mod, column in holders for name in pd.Categorical(holder(data, mod).obs[column]).categories]
     names = _checked_names(mapping, list(dict.fromkeys(map(str, labels))), holders[0].column)
     for mod, _ in holders:
         check_writable(holder(data, mod))
-    return [(mod, _edits_of(holder(data, mod), column, names)) for mod, column in holders]
-
-
-def apply_edits(data: AnnData | MuData, edits: list[tuple[str | None, Slots]]) -> None:
-    """Write the edits. The user named the column, so it may be the user's own, and it stays so."""
+    edits = [(mod, _edits_of(holder(data, mod), column, names)) for mod, column in holders]
     for mod, slots in edits:
         write_slots(data, mod, slots)

@@ -44,7 +44,7 @@ def chromosomes(spellings: ArrayLike) -> pd.Categorical:
 
 
 def coordinates(var: pd.DataFrame) -> pd.DataFrame | None:
-    """Return `chromosome`, `start` and `end` in the order of `var`, or `None` if it has no such columns.
+    """Return `chromosome`, `start` and `end` in the order of `var`, or `None` if no feature has a place.
 
     Features without a place have a missing chromosome and a start and end of 0.
     """
@@ -53,6 +53,8 @@ def coordinates(var: pd.DataFrame) -> pd.DataFrame | None:
         return None
     ends = var[["start", "end"]].apply(pd.to_numeric, errors="coerce").astype(float)
     placed = (ends.notna().all(axis=1) & var[column].notna()).to_numpy()
+    if not placed.any():
+        return None
     start, end = np.where(placed, ends.to_numpy().T, 0).astype(np.int64)
     names = chromosomes(var[column].astype(object).where(placed).to_numpy())
     return pd.DataFrame({"chromosome": names, "start": start, "end": end}, index=var.index)

@@ -20,12 +20,6 @@ from ._study import Grouping
 _SEGMENT_FILES = ("seg", "bed", "medicc2")
 
 
-def has_coordinates(adata: AnnData) -> bool:
-    """Tell whether any bin or gene has a position."""
-    places = coordinates(adata.var)
-    return places is not None and bool(places["chromosome"].notna().any())
-
-
 def _asked(options: Namespace) -> dict[str, Path]:
     paths = {name: getattr(options, name, None) for name in ("tree", "events", "fractions", *_SEGMENT_FILES)}
     return {name: path for name, path in paths.items() if path is not None}
@@ -41,7 +35,7 @@ def clone_writers(
 ) -> tuple[Writers, dict[str, str | None]]:
     """Check before the fit that the files can be made. Return their writers, and the report's options."""
     adata, asked = modality(data, mod), _asked(options)
-    if asked.keys() & _SEGMENT_FILES and not has_coordinates(adata):
+    if asked.keys() & _SEGMENT_FILES and coordinates(adata.var) is None:
         raise ValueError("The input has no coordinates, so there are no segments. Leave those outputs out.")
     if options.time_key not in (None, *adata.obs):
         raise KeyError(f"There is no column {options.time_key!r} in `obs`. Set `time_key` to one of {list(adata.obs)}.")
@@ -55,7 +49,5 @@ def clone_writers(
         "fractions": lambda path: write_table(tl.clone_composition(data, sample_key, key, mod=mod), path),
         **{name: partial(getattr(io, f"write_{name}"), data, **place) for name in _SEGMENT_FILES},
     }
-    return {path: writers[name] for name, path in asked.items()}, {
-        "sample_key": sample_key,
-        "time_key": options.time_key,
-    }
+    report_options = {"sample_key": sample_key, "time_key": options.time_key}
+    return {path: writers[name] for name, path in asked.items()}, report_options

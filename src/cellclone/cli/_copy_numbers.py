@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from anndata import AnnData
 from mudata import MuData
@@ -27,17 +26,13 @@ from ._study import Study
 Calls = tuple[AnnData | MuData, str | None]
 
 
-def _loaded(matrix: Any) -> Any:
-    return matrix[:] if is_on_disk(matrix) else matrix
-
-
 def _load_copy_numbers(dna: AnnData, layer: str | None) -> None:
     """Load the matrices that the fit reads many times. The others stay on disk."""
-    if layer is None and dna.X is not None:
-        dna.X = _loaded(dna.X)
-    for name in (layer, *ALLELE_LAYERS):
-        if name is not None and name in dna.layers:
-            dna.layers[name] = _loaded(dna.layers[name])
+    if layer is None and is_on_disk(dna.X):
+        dna.X = dna.X[:]
+    for name in filter(None, (layer, *ALLELE_LAYERS)):
+        if is_on_disk(dna.layers.get(name)):
+            dna.layers[name] = dna.layers[name][:]
 
 
 def _call_states(data: AnnData | MuData, path: Path, options: Namespace) -> str | None:

@@ -6,7 +6,8 @@ from anndata import AnnData
 
 from .. import datasets, pp, tl
 from .._data.modalities import modality
-from ._clone_files import clone_paths, clone_writers, has_coordinates
+from .._genome.coordinates import coordinates
+from ._clone_files import clone_paths, clone_writers
 from ._expression import open_cells
 from ._messages import found
 from ._outputs import check_paths, check_saving, save
@@ -15,12 +16,9 @@ from ._study import Study, by_sample
 
 
 def _place_genes(rna: AnnData, options: Namespace) -> None:
-    if options.genes is not None:
-        pp.annotate_genes(rna, options.genes, genome=options.genome)
-    elif options.genome is not None:
-        # The positions show their own build, which for mm10 is a later one.
-        pp.annotate_genes(rna, datasets.genes(options.genome))
-    elif not has_coordinates(rna):
+    if options.genes is not None or options.genome is not None:
+        pp.annotate_genes(rna, options.genes or datasets.genes(options.genome), genome=options.genome)
+    elif coordinates(rna.var) is None:
         raise ValueError("The genes have no positions. Pass `genome` with hg19, hg38 or mm10, or `genes` with a file.")
 
 

@@ -7,7 +7,7 @@ from mudata import MuData
 
 from .. import io, tl
 from .._data.fits import Fit, stored_fits
-from .._data.modalities import modality
+from .._data.modalities import modalities, modality
 from ._copy_numbers import open_dna
 from ._expression import open_cells
 from ._inputs import add_metadata
@@ -20,8 +20,7 @@ _MODALITIES = {"dacal": "rna", "scgal": "dna"}
 
 def _reference_fit(options: Namespace) -> Fit:
     """Return the one fit in the reference that the options can mean."""
-    reference = io.read_backed(options.reference)
-    parts = reference.mod if isinstance(reference, MuData) else {"": reference}
+    parts = modalities(io.read_backed(options.reference))
     chosen = [parts[options.mod]] if options.mod in parts else parts.values()
     fits = [fit for adata in chosen for fit in stored_fits(adata) if fit.method in _MODALITIES]
     if not fits:
@@ -51,7 +50,8 @@ def run(options: Namespace) -> None:
     """Map the inputs onto the reference, and save them."""
     check_paths(options, [options.reference])
     fit = _reference_fit(options)
-    is_dna, options.mod = fit.method == "scgal", options.mod or _MODALITIES[str(fit.method)]
+    is_dna = fit.method == "scgal"
+    options.mod = options.mod or _MODALITIES[str(fit.method)]
     study = Study.of(options, Grouping("batch_key", options.batch_key, "sample") if is_dna else by_batch(options))
     check_paths(options, [*study.files, options.metadata, options.metrics])
     data, layer = _open(study, options, is_dna)

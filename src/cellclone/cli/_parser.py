@@ -118,7 +118,7 @@ def _add_infer(command: argparse.ArgumentParser) -> None:
     _add_inputs(command, _RNA_INPUT)
     _add_expression_options(command)
     add = command.add_argument
-    add("--genome", help="hg19, hg38 or mm10, whose gene positions are downloaded once; or the build of --genes")
+    add("--genome", help="hg19, hg38, mm10 or mm39, whose gene positions are downloaded; or that of --genes")
     add("--genes", type=_path, metavar="FILE", help="gene positions, as a GTF file or a table")
     add(
         "--normal",

@@ -6,12 +6,13 @@ from anndata import AnnData
 from mudata import MuData
 
 from .. import pp, tl
-from .._data.modalities import modality
+from .._data.modalities import ALIGNED_SLOTS, modality
 from .._data.multimodal import new_mudata
+from .._genome.coordinates import coordinates
 from ..io._originals import unused_name
 from ..io._tenx import gene_mask
 from ..pp._combine import keep_cells_apart
-from ._clone_files import clone_paths, clone_writers, has_coordinates
+from ._clone_files import clone_paths, clone_writers
 from ._copy_numbers import open_dna
 from ._inputs import open_expression
 from ._messages import found
@@ -44,7 +45,7 @@ def _with_rna(dna: AnnData, options: Namespace) -> MuData:
     tumour = new_mudata({options.dna_mod: dna, **mods})
     if isinstance(source, MuData):
         # These cover only the RNA file's own cells and features, so they cannot stay aligned with the tumour's.
-        own = {slot: dict(getattr(source, slot)) for slot in ("obsm", "varm", "obsp", "varp")}
+        own = {slot: dict(getattr(source, slot)) for slot in ALIGNED_SLOTS}
         tumour.uns.update(source.uns)
         tables = {"obs": source.strings_to_categoricals(source.obs), "var": source.strings_to_categoricals(source.var)}
         tumour.uns[unused_name("rna_input", tumour.uns)] = own | tables
@@ -63,9 +64,9 @@ def _open(study: Study, options: Namespace) -> tuple[AnnData | MuData, str | Non
 
 def _obstacle(dna: AnnData, rna: AnnData) -> str | None:
     """Say why the RNA cells cannot be assigned, if they cannot."""
-    if not has_coordinates(dna):
+    if coordinates(dna.var) is None:
         return "the bins have no coordinates"
-    return None if has_coordinates(rna) else "the genes have no positions; give them with `--genes`"
+    return "the genes have no positions; give them with `--genes`" if coordinates(rna.var) is None else None
 
 
 def _assign(tumour: MuData, options: Namespace, key: str, layer: str | None) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from ..io._metadata import same_values
+from ..io._metadata import new_columns
 from ..io._originals import unused_name
 from ..io._sheets import Sheet, read_sheet
 from ._inputs import one_path_per_sample
@@ -67,18 +67,12 @@ def _sheet_rows(sheet: Sheet, obs: pd.DataFrame, inputs: pd.Categorical) -> NDAr
 
 
 def _add_sheet(sheet: Sheet, adata: AnnData, inputs: pd.Categorical) -> None:
-    rows = _sheet_rows(sheet, adata.obs, inputs)
-    for name, column in sheet.table.items():
-        values = column.iloc[rows].set_axis(adata.obs_names)
+    table = sheet.table.iloc[_sheet_rows(sheet, adata.obs, inputs)].set_axis(adata.obs_names)
+    for name, values in new_columns(adata.obs, table, sheet.source).items():
         if isinstance(values.dtype, pd.CategoricalDtype):
             # The sheet's order is the user's, as of time points.
-            values = values.cat.set_categories(column[column.isin(values.unique())].dropna().astype(object).unique())
-        if name not in adata.obs:
-            adata.obs[name] = values.array
-        elif not same_values(adata.obs[name], values):
-            raise ValueError(
-                f"The data already have a column {name!r}, with other values than {sheet.source}. Rename one."
-            )
+            values = values.cat.set_categories(list(sheet.table[name].dropna().unique())).cat.remove_unused_categories()
+        adata.obs[name] = values.array
 
 
 @dataclass(frozen=True)

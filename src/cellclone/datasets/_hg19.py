@@ -7,13 +7,6 @@ from .._data.binned import bin_names
 from .._genome.coordinates import chromosomes
 
 MB = 1_000_000
-# bioframe has these too, but importing it would take longer than most simulations.
-_LENGTHS = {
-    "1": 249_250_621, "2": 243_199_373, "3": 198_022_430, "4": 191_154_276, "5": 180_915_260, "6": 171_115_067,
-    "7": 159_138_663, "8": 146_364_022, "9": 141_213_431, "10": 135_534_747, "11": 135_006_516, "12": 133_851_895,
-    "13": 115_169_878, "14": 107_349_540, "15": 102_531_392, "16": 90_354_753, "17": 81_195_210, "18": 78_077_248,
-    "19": 59_128_983, "20": 63_025_520, "21": 48_129_895, "22": 51_304_566, "X": 155_270_560, "Y": 59_373_566,
-}  # fmt: skip
 # In megabases, for chromosomes 1 to 22 and X.
 _CENTROMERES = (
     125.0, 93.3, 91.0, 50.4, 48.4, 61.0, 59.9, 45.6, 49.0, 40.2, 53.7, 35.8,
@@ -25,20 +18,17 @@ _ACROCENTRIC = ("13", "14", "15", "21", "22")
 def bin_table(rows: list[tuple[str, int, int]]) -> pd.DataFrame:
     """Turn each bin's chromosome, start and end into a `var`."""
     bins = pd.DataFrame(rows, columns=["chromosome", "start", "end"])
-    bins.index = pd.Index(bin_names(bins))
-    return bins.assign(chromosome=chromosomes(bins["chromosome"].to_numpy()))
+    bins["chromosome"] = chromosomes(bins["chromosome"].to_numpy())
+    return bins.set_axis(bin_names(bins))
 
 
 def tile(bin_size: int, *, with_y: bool) -> pd.DataFrame:
     """Cut every chromosome into even bins; its last may be shorter."""
-    return bin_table(
-        [
-            (name, start + 1, min(start + bin_size, length))
-            for name, length in _LENGTHS.items()
-            if with_y or name != "Y"
-            for start in range(0, length, bin_size)
-        ]
-    )
+    import bioframe
+
+    lengths = bioframe.assembly_info("hg19").chromsizes.drop(["chrM"] if with_y else ["chrM", "chrY"])
+    bins = bioframe.binnify(lengths, bin_size)
+    return bin_table(list(zip(bins["chrom"], bins["start"] + 1, bins["end"], strict=True)))
 
 
 class Genome:

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.io import loadmat
 
 from .._data.multimodal import new_mudata
+from .._data.options import check_choice
 from .._genome.coordinates import chromosomes, genome_order
 from ._cache import fetch
 from ._hg19 import bin_table, tile
@@ -44,8 +45,7 @@ def sa501(*, dna: Literal["x3f", "dlp"] = "x3f") -> MuData:
     ((260, 20651), (504, 7219))
     """
     readers = {"x3f": _sa501_x3f, "dlp": _sa501_dlp}
-    if dna not in readers:
-        raise ValueError(f"`dna` must be one of {list(readers)}, not {dna!r}.")
+    check_choice("dna", dna, readers)
     mods = {"dna": readers[dna](), "rna": _sa501_rna()}
     for adata in mods.values():
         adata.uns["genome"] = "hg19"

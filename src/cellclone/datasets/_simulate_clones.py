@@ -96,14 +96,12 @@ def simulate_clones(
     >>> mdata["dna"].shape, mdata["dna"].obs["clone"].value_counts().to_dict()
     ((100, 6087), {'A': 90, 'B': 10})
     """
-    for name, count in {"n_clones": n_clones, "n_genes": n_genes, "n_branch_events": n_branch_events}.items():
-        check_count(name, count)
-    for name, count in {
-        "n_rna_cells": n_rna_cells,
-        "n_trunk_events": n_trunk_events,
-        "n_programmes": n_programmes,
-    }.items():
-        check_count(name, count, 0)
+    check_count("n_clones", n_clones)
+    check_count("n_genes", n_genes)
+    check_count("n_branch_events", n_branch_events)
+    check_count("n_rna_cells", n_rna_cells, 0)
+    check_count("n_trunk_events", n_trunk_events, 0)
+    check_count("n_programmes", n_programmes, 0)
     check_count("n_cells", n_cells, n_clones)
     check_count("bin_size", bin_size, _BIN_SIZES[0])
     if bin_size > _BIN_SIZES[1]:

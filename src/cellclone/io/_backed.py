@@ -11,11 +11,11 @@ import zarr
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.modalities import select_matrix
+from .._data.modalities import ALIGNED_SLOTS, named_layers, select_matrix
 from .._data.multimodal import quiet_mudata
 from ._originals import with_layer_as_x, with_other_features
 
-_MUDATA_SLOTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns", "obsmap", "varmap")
+_MUDATA_SLOTS = ("obs", "var", *ALIGNED_SLOTS, "uns", "obsmap", "varmap")
 
 
 def _is_group(node: Any) -> bool:
@@ -34,7 +34,7 @@ def _open_entry(node: Any) -> Any:
 def _open_slots(group: Any) -> dict[str, Any]:
     """Return what an AnnData's group, or that of its `raw`, holds."""
     slots = {name: _open_entry(group[name]) for name in ("X", "obs", "var", "uns") if name in group}
-    for name in ("layers", "obsm", "varm", "obsp", "varp"):
+    for name in ("layers", *ALIGNED_SLOTS):
         if name in group:
             entries = group[name]
             slots[name] = {key: _open_entry(entries[key]) for key in entries}
@@ -104,7 +104,7 @@ def read_backed(path: str | PathLike[str], *, layer: str | None = None, use_raw:
         raise ValueError(f"{path} holds a MuData. Give `layer` or `use_raw` to the `tl` call, with its modality.")
     if layer is not None and not use_raw:
         if layer not in data.layers:
-            choices = [name for name in data.layers if name is not None]
+            choices = list(named_layers(data))
             other_cure = "" if data.raw is None else ", or pass `use_raw=True`"
             raise KeyError(f"{path} has no layer {layer!r}. Set `layer` to one of {choices}{other_cure}.")
         return with_layer_as_x(data, layer)

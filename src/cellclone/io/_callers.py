@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
+from .._data.options import as_list
 from .._data.scales import probed_rows, scale_of_values
 from .._settings import logger
 from ._formats import CELL, CHISEL_PAIR, MEDICC2_TOTAL, SAMPLE, SEACON_PAIR, STATE, TRACK, expect_format, open_calls
@@ -140,7 +141,7 @@ def read_hmmcopy(
     cell = table.require(*CELL, *SAMPLE, *TRACK)
     total = table.require(*STATE if column is None else [column], cure="Name the absolute copy numbers with `column=`.")
     key = table.keys[total]
-    kept = {name: table.require(name) for name in ([layers] if isinstance(layers, str) else layers)}
+    kept = {name: table.require(name) for name in as_list(layers)}
     alleles = _first_present(table, _SIGNALS_ALLELES)
     from_one = key == "state" and _states_count_from_one(table, total)
 
@@ -263,7 +264,7 @@ def read_medicc2(
     if alleles is None:
         columns = _first_present(table, [("cn_a", "cn_b")]) or [table.require(*MEDICC2_TOTAL)]
     else:
-        columns = [table.require(name) for name in ([alleles] if isinstance(alleles, str) else alleles)]
+        columns = [table.require(name) for name in as_list(alleles)]
     if len(columns) not in (1, 2):
         raise ValueError(f"`alleles` must name one or two columns, not {alleles!r}.")
 

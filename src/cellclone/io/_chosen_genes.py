@@ -10,9 +10,11 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._data.clones import Clones
+from .._data.modalities import modalities
+from .._data.options import as_list
 from .._genome.builds import check_same_genome
 from .._genome.cancer_genes import cancer_genes
-from .._genome.coordinates import coordinates
+from .._genome.coordinates import chromosomes, coordinates
 from .._genome.gene_names import as_texts, gene_names, match_genes
 from .._genome.genes import place_genes
 from ._gene_positions import read_gene_positions
@@ -25,7 +27,8 @@ def _from_positions(source: pd.DataFrame | StrPath, clones: Clones) -> pd.DataFr
     table = read_gene_positions(source)
     names = pd.Series(table["symbol"].where(table["symbol"] != "", table["id"]).unique(), dtype=object)
     places = coordinates(place_genes([names], table).set_axis(names))
-    assert places is not None
+    if places is None:
+        raise ValueError("None of the `genes` has a name and one position. Give each gene one row, on a chromosome.")
     check_same_genome(clones.bins, clones.genome, places, None)
     return places
 
@@ -33,18 +36,19 @@ def _from_positions(source: pd.DataFrame | StrPath, clones: Clones) -> pd.DataFr
 def _from_names(names: Sequence[str], clones: Clones, data: AnnData | MuData) -> pd.DataFrame:
     """Look names up among the features of the data, such as the RNA's genes, and among the cancer genes."""
     wanted, parts = as_texts(pd.Index(names).unique()), []
-    modalities = data.mod.values() if isinstance(data, MuData) else [data]
-    for var in [cancer_genes(clones.build), *(adata.var for adata in modalities)]:
-        if (places := coordinates(var)) is not None and len(var):
+    for var in [cancer_genes(clones.build), *(adata.var for adata in modalities(data).values())]:
+        if (places := coordinates(var)) is not None:
             found = match_genes([wanted], gene_names(var))
-            parts.append(places.iloc[found[found >= 0]].set_axis(wanted[found >= 0]).dropna(subset="chromosome"))
+            places = places.astype({"chromosome": object}).iloc[found[found >= 0]]
+            parts.append(places.set_axis(wanted[found >= 0]).dropna(subset="chromosome"))
     known = pd.concat(parts) if parts else clones.bins.iloc[:0]
     if absent := [name for name in wanted if name not in known.index]:
         raise KeyError(
             f"The position of {absent[0]!r} is not known. Set `genes` to a table or file of gene positions, such as "
             "the rows of `cc.datasets.genes` that you want."
         )
-    return known[~known.index.duplicated()].loc[wanted].astype({"chromosome": "category"})
+    known = known[~known.index.duplicated()].loc[wanted]
+    return known.assign(chromosome=chromosomes(known["chromosome"].to_numpy()))
 
 
 def chosen_genes(genes: Genes, clones: Clones, data: AnnData | MuData) -> pd.DataFrame:
@@ -54,4 +58,4 @@ def chosen_genes(genes: Genes, clones: Clones, data: AnnData | MuData) -> pd.Dat
     is_file = isinstance(genes, str) and (Path(genes).is_file() or Path(genes).suffix[1:].isalpha())
     if isinstance(genes, pd.DataFrame | PathLike) or is_file:
         return _from_positions(genes, clones).assign(role="")
-    return _from_names([genes] if isinstance(genes, str) else list(genes), clones, data).assign(role="")
+    return _from_names(as_list(genes), clones, data).assign(role="")

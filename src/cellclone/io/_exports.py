@@ -13,6 +13,7 @@ from mudata import MuData
 
 from .._data.clones import Clones, current_clones, locate_clones
 from .._data.modalities import modality
+from .._data.options import as_list
 from .._genome.profiles import segments, shared_segments
 from ._atomic import check_table_name, replacing
 from ._tables import StrPath
@@ -47,7 +48,7 @@ def _clones(data: AnnData | MuData, clone_key: str, dna_mod: str, layer: str | N
     """Return the clones, with the chromosome names of the UCSC browser."""
     adata, _, clone_key = locate_clones(data, clone_key, dna_mod)
     clones = current_clones(adata, clone_key, layer)
-    if (places := clones.copies.places) is None or places["chromosome"].isna().all():
+    if (places := clones.copies.places) is None:
         raise ValueError("Segments need coordinates. Set the columns 'chromosome', 'start' and 'end' of `var`.")
     prefixed = places["chromosome"].cat.rename_categories(lambda name: "chrM" if name == "MT" else f"chr{name}")
     return replace(clones, bins=places.assign(chromosome=prefixed))
@@ -168,9 +169,7 @@ def write_medicc2(
     clones = _clones(data, clone_key, dna_mod, layer)
     if clones.relative:
         raise ValueError("MEDICC2 needs absolute copy numbers, which RNA does not give. Use `cc.io.write_seg`.")
-    profiles = {"total_cn": clones.states}
-    if alleles and clones.cn_b is not None:
-        profiles = {"cn_a": clones.states - clones.cn_b, "cn_b": clones.cn_b}
+    profiles = clones.haplotypes if alleles and clones.haplotypes else {"total_cn": clones.states}
     kept = ~clones.gaps & ~clones.bins["chromosome"].isin(["chrY", "chrM"]).to_numpy()
     capped = np.minimum(np.concatenate(list(profiles.values())), _MEDICC2_MOST_COPIES)
     places, states = shared_segments(capped[:, kept], clones.bins[kept])
@@ -219,7 +218,7 @@ def write_labels(
         )
     else:
         obs = modality(data, None).obs.rename_axis("cell")
-    wanted = list(obs.columns) if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    wanted = list(obs.columns) if columns is None else as_list(columns)
     if absent := [name for name in wanted if name not in obs]:
         raise KeyError(f"There is no column {absent[0]!r} in `obs`. Name some of {list(obs.columns)}.")
     write_table(obs[wanted].reset_index(allow_duplicates=True), path, overwrite)

@@ -8,16 +8,10 @@ import pandas as pd
 from natsort import natsorted
 from numpy.typing import NDArray
 
+from .._arrays.labels import members
 from .._data.binned import bin_names, check_memory, compact
 from .._data.options import check_count
-from .._genome.grids import (
-    common_pieces,
-    even_bins,
-    first_overlap,
-    from_axis,
-    resample,
-    to_axis,
-)
+from .._genome.grids import common_pieces, even_bins, first_overlap, from_axis, resample, to_axis
 from .._settings import progress
 from ._tables import Table, name_keys
 
@@ -71,14 +65,11 @@ class LongRows:
         grid = even_bins(pieces, bin_size)
         obs, place = self._sorted_cells(len(grid[0]))
         matrices = {name: np.empty((len(obs), len(grid[0])), np.float32) for name in self.values}
-        for cell, rows in enumerate(progress(self._rows_by_cell(), "Binning")):
+        for cell, rows in enumerate(progress(members(self.cell), "Binning")):
             segments = start[self.interval[rows]], end[self.interval[rows]]
             for name, matrix in matrices.items():
                 matrix[place[cell]] = resample(segments, self.values[name][rows], grid, "median")
         return matrices, obs, from_axis(grid, names)
-
-    def _rows_by_cell(self) -> list[NDArray[np.intp]]:
-        return np.split(np.argsort(self.cell, kind="stable"), np.cumsum(np.bincount(self.cell))[:-1])
 
     def _on_pieces(self, first: NDArray, last: NDArray, n_pieces: int) -> tuple[Matrices, pd.DataFrame]:
         """Write each row's values over its pieces of the genome, from `first` to `last`."""
@@ -90,7 +81,7 @@ class LongRows:
             # The matrix can be far larger than the file, so it is written once, in its final type.
             values = compact(values[:, None])[:, 0] if is_complete else values
             matrix = np.empty(shape, values.dtype) if is_complete else np.full(shape, np.nan, values.dtype)
-            for cell, rows in enumerate(self._rows_by_cell()):
+            for cell, rows in enumerate(members(self.cell)):
                 profile = matrix[place[cell]]
                 for start, stop, value in zip(
                     first[rows].tolist(), (last[rows] + 1).tolist(), values[rows], strict=True

@@ -11,15 +11,17 @@ from ._formats import CELL
 from ._tables import Chunk, StrPath, Table, annotation_frame, column_key, is_identifier_name, name_keys, open_table
 
 
-def check_names(table: Table, names: Sequence[str] | NDArray, lines: NDArray[np.integer]) -> None:
-    """Refuse cell names that are missing or repeat."""
+def check_names(
+    table: Table, names: Sequence[str] | NDArray, lines: NDArray[np.integer], owner: str = "cell", what: str = "name"
+) -> None:
+    """Refuse the names of cells, or another field that tells the rows of its `owner` apart, if they lack or repeat."""
     index = pd.Index(names)
     if (index == "").any():
-        raise table.error(lines[np.argmax(index == "")], "a cell has no name. Name it, or remove it.")
+        raise table.error(lines[np.argmax(index == "")], f"a {owner} has no {what}. Give it one, or remove it.")
     if index.has_duplicates:
         second = int(index.duplicated().argmax())
         where = f"{table.row_word} {lines[np.argmax(index == index[second])]}"
-        raise table.error(lines[second], f"the cell {index[second]!r} is a duplicate of one on {where}. Keep one.")
+        raise table.error(lines[second], f"the {owner} {index[second]!r} is a duplicate of one on {where}. Keep one.")
 
 
 def _by_cell(rows: Chunk, cell: int, labels: Collection[str] = ()) -> pd.DataFrame:
@@ -53,13 +55,22 @@ def _cell_column(rows: Chunk, cells: pd.Index) -> int:
     return best
 
 
-def same_values(ours: pd.Series, theirs: pd.Series) -> bool:
+def _same_values(ours: pd.Series, theirs: pd.Series) -> bool:
     """Tell whether two columns agree, as values or as text."""
     ours, theirs = ours.astype(object), theirs.astype(object)
     given = ours.notna().to_numpy()
     if not np.array_equal(given, theirs.notna()):
         return False
     return all(one == other or str(one) == str(other) for one, other in zip(ours[given], theirs[given], strict=True))
+
+
+def new_columns(obs: pd.DataFrame, table: pd.DataFrame, path: StrPath) -> pd.DataFrame:
+    """Return the columns of an aligned `table` that `obs` lacks. Those that it has must agree."""
+    shared = [name for name in table if name in obs]
+    for name in shared:
+        if not _same_values(obs[name], table[name]):
+            raise ValueError(f"The data already have a column {name!r}, with other values than {path}. Rename one.")
+    return table.drop(columns=shared)
 
 
 def warn_of_respelt_labels(metrics: pd.DataFrame, path: StrPath) -> None:
@@ -84,9 +95,4 @@ def with_metrics(obs: pd.DataFrame, path: StrPath, labels: Collection[str] = ())
         warnings.warn(f"{path} has no metrics for {len(absent)} cells, such as {absent[0]!r}.", stacklevel=3)
         metrics = metrics.astype(dict.fromkeys(metrics.select_dtypes(bool), "boolean"))
         metrics = metrics.astype(dict.fromkeys(filter(is_identifier_name, metrics.select_dtypes(int)), "Int64"))
-    metrics = metrics.reindex(obs.index)
-    shared = [name for name in metrics if name in obs]
-    for name in shared:
-        if not same_values(obs[name], metrics[name]):
-            raise ValueError(f"The data already have a column {name!r}, with other values than {path}. Rename one.")
-    return metrics.drop(columns=shared)
+    return new_columns(obs, metrics.reindex(obs.index), path)

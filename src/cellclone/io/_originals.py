@@ -5,6 +5,7 @@ from itertools import count
 
 from anndata import AnnData
 
+from .._data.modalities import slots_of
 from .._data.ownership import SCALES_KEY
 from .._data.results import recorded_scale, scale_record
 
@@ -18,26 +19,17 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(f"{name}_{number}" for number in count(2) if f"{name}_{number}" not in taken)
 
 
-def _named_layers(adata: AnnData) -> dict[str, object]:
-    return {name: layer for name, layer in adata.layers.items() if name is not None}
-
-
 def with_layer_as_x(adata: AnnData, layer: str) -> AnnData:
     """Return the same data with a layer as `X`, and the old `X` as the layer "original_X"."""
-    layers = _named_layers(adata)
+    slots = slots_of(adata)
     if adata.X is not None:
-        layers[unused_name("original_X", layers)] = adata.X
-    slots = {slot: dict(getattr(adata, slot)) for slot in ("obsm", "varm", "obsp", "varp", "uns")}
-    served = AnnData(adata.layers[layer], adata.obs, adata.var, layers=layers, raw=_raw(adata), **slots)
+        slots["layers"][unused_name("original_X", slots["layers"])] = adata.X
+    served = AnnData(**slots | {"X": adata.layers[layer]})
     if SCALES_KEY in served.uns:
         served.uns[SCALES_KEY] = {"layers": served.uns[SCALES_KEY].get("layers", {})}
     if scale := recorded_scale(adata, layer):
         served.uns.update(scale_record(served, None, scale))
     return served
-
-
-def _raw(adata: AnnData) -> dict[str, object] | None:
-    return None if adata.raw is None else {"X": adata.raw.X, "var": adata.raw.var, "varm": dict(adata.raw.varm)}
 
 
 def with_other_features(adata: AnnData, features: AnnData) -> AnnData:
@@ -46,30 +38,20 @@ def with_other_features(adata: AnnData, features: AnnData) -> AnnData:
     Its matrices go to `obsm["original_X"]` and `obsm["original_LAYER"]`, where they follow any selection of cells.
     Its `var`, `varm` and `varp` go to `uns["cellclone_originals"]`.
     """
-    matrices = [("X", adata.X), *_named_layers(adata).items()]
-    obsm = dict(adata.obsm)
-    keys = []
-    for name, matrix in matrices:
+    old, new = slots_of(adata), slots_of(features)
+    obsm, uns = old["obsm"], old["uns"]
+    original = {"obsm_keys": [], "var": old["var"], "varm": old["varm"], "varp": old["varp"]}
+    for name, matrix in [("X", old["X"]), *old["layers"].items()]:
         if matrix is not None:
-            keys.append(unused_name(f"original_{name}", obsm))
-            obsm[keys[-1]] = matrix
-    original = {"obsm_keys": keys, "var": adata.var, "varm": dict(adata.varm), "varp": dict(adata.varp)}
-    uns = dict(adata.uns)
+            key = unused_name(f"original_{name}", obsm)
+            obsm[key] = matrix
+            original["obsm_keys"].append(key)
     if SCALES_KEY in uns:
         original["scales"] = uns.pop(SCALES_KEY)
-    records = dict(uns.get(_RECORD, {}))
-    records[unused_name("original", records)] = original
-    return AnnData(
-        features.X,
-        adata.obs,
-        features.var,
-        layers=_named_layers(features),
-        varm=dict(features.varm),
-        obsm=obsm,
-        obsp=dict(adata.obsp),
-        raw=_raw(adata),
-        uns=dict(features.uns) | uns | {_RECORD: records},
-    )
+    records = uns.get(_RECORD, {})
+    uns[_RECORD] = {**records, unused_name("original", records): original}
+    of_cells = {slot: old.get(slot) for slot in ("obs", "obsm", "obsp", "raw")}
+    return AnnData(**new | of_cells | {"uns": new["uns"] | uns})
 
 
 def original_matrix_keys(adata: AnnData) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.options import check_choice
 from .._data.scales import LARGEST_CENTRAL_RATIO, LARGEST_PLOIDY
 from ._formats import BIN, CELL, GENE, KNOWN, SAMPLE
 from ._names import BARCODE, cell_likeness, largest_position, loci
@@ -99,8 +100,7 @@ def _cells_side(table: Table, cells: Side | None, header: list[str], labels: lis
 
 def assign_roles(table: Table, cells: Side | None, annotations: Sequence[str]) -> Roles:
     """Sort the columns by their names and first fields. `annotations` are those that the user named."""
-    if cells not in (None, "rows", "columns"):
-        raise ValueError(f"`cells` must be 'rows' or 'columns', not {cells!r}.")
+    check_choice("cells", cells, [None, "rows", "columns"])
     columns = range(len(table.names))
     named = {table.names.index(name) if name in table.names else table.require(name) for name in annotations}
     texts = [column for column in columns if _is_text(table, column)]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from ._metadata import warn_of_respelt_labels
+from ._metadata import check_names, warn_of_respelt_labels
 from ._tables import Chunk, annotation_frame, open_table
 
 _NAME = ("sample", "sample_id", "sample_name", "name")
@@ -23,21 +22,9 @@ class Sheet:
     paths: list[Path]
 
 
-def _filled(rows: Chunk, column: int, what: str) -> pd.Index:
-    """Return a column whose values must all be there, and differ."""
-    texts = pd.Index(rows.text(column))
-    if (texts == "").any():
-        raise rows.table.error(
-            rows.lines[np.argmax(texts == "")], f"a sample has no {what}. Add it, or remove the row."
-        )
-    if texts.has_duplicates:
-        row = int(texts.duplicated().argmax())
-        raise rows.table.error(rows.lines[row], f"the {what} {texts[row]!r} is there twice. Give each sample one row.")
-    return texts
-
-
 def _paths(rows: Chunk, column: int, folder: Path) -> list[Path]:
-    paths = [folder / Path(text).expanduser() for text in _filled(rows, column, "path")]
+    check_names(rows.table, rows.text(column), rows.lines, "sample", "path")
+    paths = [folder / Path(text).expanduser() for text in rows.text(column)]
     for line, path in zip(rows.lines, paths, strict=True):
         if not path.exists():
             raise rows.table.error(line, f"there is no file or folder {path}. Paths start from the sheet's folder.")
@@ -55,7 +42,7 @@ def read_sheet(path: Path, labels: list[str]) -> Sheet:
         name_column = next(column for column, name in enumerate(table.names) if name)
     key = None
     if name_column is not None:
-        _filled(rows, name_column, "name")
+        check_names(table, rows.text(name_column), rows.lines, "sample")
         key = table.names[name_column].replace("/", "_")
         labels = [*labels, key]
     described = annotation_frame(rows, [column for column in range(len(table.names)) if column != path_column], labels)

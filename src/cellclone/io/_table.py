@@ -10,6 +10,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._data.binned import binned_anndata
+from .._data.options import as_list, check_choice
 from .._data.scales import RATIO_SCALES, probed_rows, scale_of_values, to_ratios
 from ._copykat import is_copykat, with_sex_chromosomes
 from ._formats import expect_format, format_of, is_infercnv_state_matrix, open_calls
@@ -17,8 +18,6 @@ from ._infercnv import copies_of_state_matrix, has_infercnv_name, refuse_unnamed
 from ._roles import Side
 from ._tables import CHROMOSOME, END, START, Dialect, StrPath, Table
 from ._wide import read_wide
-
-_GIVEN_SCALES = ("copy_number", "reads", *RATIO_SCALES)
 
 
 def _scale_of(table: Table, values: NDArray[np.float32]) -> str:
@@ -107,9 +106,8 @@ def read_table(
     a        2        1
     b        3        2
     """
-    if scale not in (None, *_GIVEN_SCALES):
-        raise ValueError(f"`scale` must be one of {list(_GIVEN_SCALES)}, not {scale!r}.")
-    annotations = [annotations] if isinstance(annotations, str) else annotations
+    check_choice("scale", scale, [None, "copy_number", "reads", *RATIO_SCALES])
+    annotations = None if annotations is None else as_list(annotations)
     table = expect_format(open_calls(path, header, Dialect(sep, decimal, skiprows)), "loupe", ignored=annotations or ())
     wide = read_wide(table, cells or ("columns" if has_infercnv_name(table) else None), zero_based, annotations)
     if format_of(table) == "loupe":

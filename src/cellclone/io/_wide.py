@@ -63,8 +63,6 @@ def _bins_up_to(places: pd.DataFrame) -> pd.DataFrame:
 def _bins_from(places: pd.DataFrame) -> pd.DataFrame:
     """Give bins that have only a start the stretch up to the next, and a chromosome's last the median length."""
     start = places["start"].iloc[genome_order(places.assign(end=0))]
-    if start.min() == 0:
-        start = start + 1
     widths = -start.groupby(places["chromosome"], observed=True).diff(-1)
     widths = widths.fillna(widths.median()).fillna(1).clip(lower=1).astype(np.int64)
     return places.assign(start=start, end=start + widths - 1)
@@ -77,12 +75,14 @@ def _placed(
     if (unplaced := places["start"].isna()).any():
         raise table.error(lines[unplaced.argmax()], "a bin has no coordinates such as chr1:1-500000, as the others do.")
     places = places.assign(chromosome=chromosomes(places["chromosome"].to_numpy()), start=places["start"].astype(int))
-    if places["end"].isna().all():
-        places = _bins_up_to(places) if are_ends else _bins_from(places)
-    else:
+    if places["end"].notna().any():
         places["end"] = places["end"].fillna(-1).astype(int)
-        if are_zero_based(places) if zero_based is None else zero_based:
-            places["start"] += 1
+        places["start"] += int(are_zero_based(places) if zero_based is None else zero_based)
+    elif are_ends:
+        places = _bins_up_to(places)
+    else:
+        places["start"] += int(places["start"].min() == 0 if zero_based is None else zero_based)
+        places = _bins_from(places)
     if (empty := (places["end"] < places["start"]) | (places["start"] < 1)).any():
         (name,) = bin_names(places[empty].iloc[:1])
         raise table.error(lines[empty.argmax()], f"the bin {name} ends before it starts, or starts before base 1.")

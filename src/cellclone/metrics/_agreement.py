@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from .._data.options import check_count
+from .._data.options import check_choice, check_count
 from ._labels import label_codes
 
 _MOST_PAIRS = 25_000_000
@@ -89,8 +89,7 @@ def f1(
     >>> round(cc.metrics.f1(truth, labels), 2), cc.metrics.f1(truth, labels, matching="majority")
     (0.83, 1.0)
     """
-    if matching not in ("one_to_one", "majority"):
-        raise ValueError(f"`matching` must be 'one_to_one' or 'majority', not {matching!r}.")
+    check_choice("matching", matching, ["one_to_one", "majority"])
     check_count("min_cells", min_cells)
     types, clusters = _known(truth, labels)
     table = contingency_matrix(types, clusters, sparse=True)

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
+from .._arrays.labels import members
 from .._arrays.sampling import sample_rows
 from .._data.options import check_count
 from .._data.rows import dense
@@ -21,10 +22,6 @@ def _points(embedding: ArrayLike) -> NDArray[np.number]:
     if not np.isfinite(points).all():
         raise ValueError("The embedding has missing (NaN) or infinite values. Leave those cells out.")
     return points
-
-
-def _sample(cells: NDArray[np.intp], size: int, rng: int | np.random.Generator | None) -> NDArray[np.intp]:
-    return sample_rows(cells, size, np.random.default_rng(rng))
 
 
 def _is_scorable(codes: NDArray[np.intp]) -> bool:
@@ -61,7 +58,7 @@ def silhouette(
     check_count("max_cells", max_cells, 3)
     points = _points(embedding)
     codes = label_codes("labels", labels, len(points))
-    cells = _sample(np.flatnonzero(codes >= 0), max_cells, rng)
+    cells = sample_rows(np.flatnonzero(codes >= 0), max_cells, np.random.default_rng(rng))
     if not _is_scorable(codes[cells]):
         return np.nan
     with sklearn.config_context(working_memory=_WORKING_MEBIBYTES):
@@ -135,10 +132,12 @@ def batch_mixing(
     batch = label_codes("batches", batches, len(points))
     group = np.zeros_like(batch) if types is None else label_codes("types", types, len(points))
     known = np.flatnonzero((batch >= 0) & (group >= 0))
-    known = known[np.argsort(group[known], kind="stable")]
-    groups = np.split(known, np.flatnonzero(np.diff(group[known])) + 1)
-    generator, size = np.random.default_rng(rng), max(max_cells // len(groups), 4 * n_neighbors)
-    samples = [_sample(cells, size, generator) for cells in groups]
+    if not len(known):
+        return np.nan
+    groups = [known[rows] for rows in members(group[known]) if len(rows)]
+    size = max(max_cells // len(groups), 4 * n_neighbors)
+    generator = np.random.default_rng(rng)
+    samples = [sample_rows(cells, size, generator) for cells in groups]
     scores = np.array([_mixing(points[cells], batch[cells], n_neighbors) for cells in samples])
     return np.nan if np.isnan(scores).all() else float(np.nanmean(scores))
 

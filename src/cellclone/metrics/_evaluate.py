@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._data.fits import fit_behind
 from .._data.modalities import modality, obs_labels
+from .._data.options import as_list
 from .._data.results import seed_from
 from ._agreement import ari, deviation_ratio, f1, nmi
 from ._embedding import batch_mixing, calinski_harabasz, silhouette
@@ -60,7 +61,7 @@ def evaluate(
     adata = modality(data, mod)
     truth = None if truth_key is None else obs_labels(adata, truth_key)
     batches = None if batch_key is None else obs_labels(adata, batch_key)
-    clusterings = {key: obs_labels(adata, key) for key in ([keys] if isinstance(keys, str) else keys)}
+    clusterings = {key: obs_labels(adata, key) for key in as_list(keys)}
     embeddings = {key: _embedding(adata, key, use_rep) for key in clusterings}
     if batches is not None and all(embedding is None for embedding in embeddings.values()):
         raise ValueError(f"Batch mixing needs an embedding. Set `use_rep` to one of {list(adata.obsm)}.")

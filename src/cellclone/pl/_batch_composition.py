@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 from mudata import MuData
 
-from .._data.batches import batch_columns, read_batches
+from .._data.batches import read_batches
 from .._data.fits import fit_behind
+from .._data.options import as_list
 from ._canvas import Canvas
 from ._colors import INK, label_colors, palette, plotted_labels
 from ._legends import add_legends
@@ -41,10 +42,8 @@ def batch_composition(
         The column or columns of `obs` with the batches. By default they are those that the model was fitted with.
     mod
         The modality of a MuData. By default it is the first that has `key`.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------
@@ -58,7 +57,7 @@ def batch_composition(
     """
     adata, mod = find_modality(data, mod, lambda adata: key in adata.obs)
     clusters = plotted_labels(adata, key, MAKERS.get(key))
-    columns = batch_columns(batch_key) or fit_behind(adata, key).batch_keys
+    columns = as_list(batch_key) or fit_behind(adata, key).batch_keys
     if not columns:
         raise ValueError(f"No batches are recorded for {key!r}. Set `batch_key` to their column in `obs`.")
     counts = pd.crosstab(clusters, read_batches(adata, columns))

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from mudata import MuData
 
 from .._data.clones import locate_clones
+from .._data.options import as_list, check_choice
 from ._colors import INK
 from ._fractions import Facet, TimeAxis, plotted_fractions, value_name
 from ._marks import columns_width, name_columns, stacked_shares
 
-_KINDS = ("stacked", "intervals", "lines")
 _MOST_WIDE_COLUMNS = 10
 
 
@@ -74,10 +74,8 @@ def clone_composition(
         Whether to draw normal cells too. By default the fractions are those of the tumour.
     mod
         The modality of a MuData: "dna", or "rna" after :func:`~cellclone.tl.assign_clones`.
-    ax
-        The axes to draw on, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------
@@ -89,9 +87,8 @@ def clone_composition(
     >>> mdata = cc.datasets.simulate_clones(n_cells=100, n_rna_cells=0, s_phase_share=0.2)
     >>> ax = cc.pl.clone_composition(mdata, "kind", "clone", kind="intervals", show=False)
     """
-    if kind not in _KINDS:
-        raise ValueError(f"`kind` must be one of {list(_KINDS)}, not {kind!r}.")
-    keys = [groupby] if isinstance(groupby, str) else list(groupby or ())
+    check_choice("kind", kind, ["stacked", "intervals", "lines"])
+    keys = as_list(groupby)
     if kind == "lines" and len(keys) != 1:
         raise ValueError(
             "`kind='lines'` needs one `groupby` column, with the time points. Give another as `facet_key`."

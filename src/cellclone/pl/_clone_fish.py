@@ -113,10 +113,8 @@ def clone_fish(
         As for :func:`cellclone.tl.clone_tree`.
     mod
         The modality of a MuData: "dna", or "rna" after :func:`~cellclone.tl.assign_clones`.
-    ax
-        The axes to draw on, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------

@@ -16,6 +16,7 @@ from .._data.clone_trees import clone_patients, tree_of
 from .._data.clones import Clones, current_clones, locate_clones
 from .._data.fits import fit_behind
 from .._data.labels import read_labels
+from .._data.options import as_list
 from .._genome.tree import MOST_CLONES
 from ._annotations import Bar, annotation_bar, draw_bars
 from ._canvas import Canvas, inches
@@ -118,10 +119,8 @@ def clone_heatmap(
     layer
         The layer with the copy numbers. By default it is the one that the clones were found in, or else `X`.
         With "cn_a" or "cn_b", one copy is grey, and the tree stays that of the whole genome.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------
@@ -140,7 +139,7 @@ def clone_heatmap(
     genome, coloring = GenomeAxis(clones.bins, chromosomes), color_scale(scale, clones, layer)
     colors = {_OUTLIERS: INK, UNLABELLED: MISSING} | label_colors(data, mod, clone_key)
     bars, taken = {}, list(colors.values())
-    for key in [annotate] if isinstance(annotate, str) else annotate:
+    for key in as_list(annotate):
         if key != clone_key:
             bars[key] = annotation_bar(data, mod, key, taken)
             taken += bars[key].colors

@@ -51,10 +51,8 @@ def clone_profiles(
         The copy-number modality of a MuData.
     layer
         The layer with the copy numbers. By default it is the one that the clones were found in, or else `X`.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------
@@ -92,7 +90,7 @@ def clone_profiles(
             (left + right)[beyond] / 2, np.full(beyond.sum(), top + 0.4), 10, colors[name], marker="^", zorder=3
         )
         if clones.cn_b is not None:
-            minor = segments(np.minimum(clones.cn_b[clone], clones.states[clone] - clones.cn_b[clone]), clones.bins)
+            minor = segments(np.minimum(*clones.haplotypes.values())[clone], clones.bins)
             panel.hlines(minor["state"], *genome.spans(minor), color=INK, linewidth=0.7, zorder=3)
         panel.set_ylim(-0.6, top + 1)
         panel.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 4, 5]))

@@ -126,10 +126,8 @@ def clone_tree(
         The copy-number modality of a MuData.
     layer
         The layer with the copy numbers. By default it is the one that the clones were found in, or else `X`.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------

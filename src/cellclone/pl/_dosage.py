@@ -64,10 +64,8 @@ def dosage(
         The modalities.
     layer, rna_layer
         The layers with the copy numbers and the expression. By default they are those that were fitted, or else `X`.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------

@@ -17,6 +17,7 @@ from .._data.assays import assays_in, open_assay
 from .._data.fits import Fit, fit_behind
 from .._data.labels import check_current
 from .._data.modalities import holder, select_matrix, shown_names
+from .._data.options import as_list
 from .._data.ownership import foreign_fields
 from .._data.results import store
 from .._data.rows import dense
@@ -85,7 +86,7 @@ class EmbeddedCells:
         if color is None:
             usual = [self.fit.key, *(["modality"] if "_joint" in self.key else self.fit.batch_keys)]
             color = [name for name in usual if name in self.adata.obs]
-        if not (names := [color] if isinstance(color, str) else list(color)):
+        if not (names := as_list(color)):
             raise ValueError(f"Set `color` to genes or to columns of `obs`, which has {list(self.adata.obs)}.")
         return names
 

@@ -12,7 +12,7 @@ from mudata import MuData
 from numpy.typing import NDArray
 
 from .._data.modalities import shown_names
-from .._data.options import check_count, check_number
+from .._data.options import check_choice, check_count, check_number
 from .._data.results import seed_from
 from ._canvas import Canvas, inches
 from ._colors import MISSING, plotted_labels
@@ -105,10 +105,8 @@ def embedding(
         A column of `var` whose names may be given in `color`.
     rng
         The seed or generator of the sample and the layout.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------
@@ -121,9 +119,8 @@ def embedding(
     >>> cc.tl.dacal(adata, batch_key="batch", max_epochs=20)
     >>> panels = cc.pl.embedding(adata, color=["cell_type", "batch"], method="tsne", before=True, show=False)
     """
-    for option, value, allowed in [("method", method, list(METHODS)), ("legend", legend, ["beside", "on data"])]:
-        if value not in allowed:
-            raise ValueError(f"`{option}` must be one of {allowed}, not {value!r}.")
+    check_choice("method", method, METHODS)
+    check_choice("legend", legend, ["beside", "on data"])
     check_count("ncols", ncols)
     check_count("max_cells", max_cells)
     check_number("size", size)

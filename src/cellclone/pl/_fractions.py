@@ -118,4 +118,4 @@ class TimeAxis:
             has_room = inch - last > text_width(["nn"])
             names.append(name if has_room else "")
             last = inch if has_room else last
-        ax.set_xticks(self._places, names, rotation=90 * upright)
+        ax.set_xticks(self._places, names, rotation=90 if upright else 0)

@@ -1,7 +1,7 @@
 """Two-dimensional layouts of cells, and the principal components that stand for the data before integration."""
 
-import hashlib
 import math
+from functools import lru_cache
 
 import numpy as np
 import scanpy as sc
@@ -20,8 +20,6 @@ from ._raster import centred
 METHODS = {"umap": "UMAP", "tsne": "t-SNE"}
 _COMPONENTS = 30
 _MOST_BINS = 3000
-_REMEMBERED = 16
-_layouts: dict[tuple[bytes, str, int], NDArray[np.floating]] = {}
 
 
 def _umap(points: NDArray[np.floating], seed: int) -> NDArray[np.floating]:
@@ -35,17 +33,18 @@ def _tsne(points: NDArray[np.floating], seed: int) -> NDArray[np.floating]:
     return TSNE(perplexity=min(30, (len(points) - 1) / 3), random_state=seed).fit_transform(points)
 
 
+@lru_cache(16)
+def _remembered_layout(values: bytes, n_cells: int, method: str, seed: int) -> NDArray[np.floating]:
+    points = np.frombuffer(values, np.float32).reshape(n_cells, -1).copy()
+    return _umap(points, seed) if method == "umap" else _tsne(points, seed)
+
+
 def layout(points: NDArray[np.floating], method: str, seed: int) -> NDArray[np.floating]:
     """Lay points out in a plane. Recent layouts are remembered by their input, so that recolouring one is quick."""
     points = np.ascontiguousarray(points, np.float32)
     if points.shape[1] <= 2 or len(points) < 5 or not np.ptp(points, axis=0).any():
         return np.pad(points, [(0, 0), (0, 1)])[:, :2]
-    name = hashlib.sha256(points.data).digest(), method, seed
-    if name not in _layouts:
-        if len(_layouts) == _REMEMBERED:
-            del _layouts[next(iter(_layouts))]
-        _layouts[name] = (_umap if method == "umap" else _tsne)(points, seed)
-    return _layouts[name]
+    return _remembered_layout(points.tobytes(), len(points), method, seed)
 
 
 def _components(values: NDArray[np.floating], seed: int) -> NDArray[np.floating]:

@@ -28,7 +28,7 @@ def name_columns(ax: Axes, names: Sequence[str], n_slots: int | None = None) -> 
     middle, n_slots = (len(names) - 1) / 2, n_slots or len(names)
     ax.set_xlim(middle - n_slots / 2 - 0.1, middle + n_slots / 2 + 0.1)
     upright = text_width(names) + 0.05 > inches(ax)[0] / n_slots
-    ax.set_xticks(range(len(names)), names, rotation=90 * upright)
+    ax.set_xticks(range(len(names)), names, rotation=90 if upright else 0)
 
 
 def columns_width(count: int) -> float:

@@ -35,10 +35,8 @@ def metrics(scores: pd.DataFrame, *, ax: Axes | None = None, show: bool | None =
     scores
         A row for each clustering and a column for each score, as from :func:`cellclone.metrics.evaluate`. Further
         columns of numbers, such as times, are drawn too.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------

@@ -14,6 +14,7 @@ from scipy.cluster.hierarchy import dendrogram
 
 from .._data.fits import FINE_LEVELS
 from .._data.modalities import obs_labels
+from .._data.options import check_choice
 from ._canvas import Canvas
 from ._colors import INK, MISSING, RULE, label_colors, palette, plotted_labels
 from ._legends import add_legends
@@ -81,10 +82,8 @@ def model_selection(
         "bic" is for scGAL, and is the default where the BIC made the choice: with `preset="paper"`.
     mod
         The modality of a MuData. By default it is the first that has the model.
-    ax
-        The axes to draw on, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------
@@ -97,8 +96,7 @@ def model_selection(
     >>> cc.tl.scgal(mdata["dna"])
     >>> ax = cc.pl.model_selection(mdata, show=False)
     """
-    if kind not in (None, "hierarchy", "bic"):
-        raise ValueError(f"`kind` must be 'hierarchy' or 'bic', not {kind!r}.")
+    check_choice("kind", kind, [None, "hierarchy", "bic"])
     fit, mod = find_fit(data, key, mod)
     adata, key, model = fit.adata, fit.key, fit.entry
     has_bic = len(model.get("bic", ())) > 0

@@ -41,10 +41,8 @@ def sankey(
         ribbons cross. Cells without a label form a grey node.
     mod
         The modality of a MuData. By default it is the first that has both columns.
-    ax
-        The axes to draw on, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------

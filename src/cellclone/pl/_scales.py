@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from .._data.alleles import ALLELE_LAYERS
 from .._data.clones import Clones
+from .._data.options import check_choice
 from .._genome.karyotype import bin_lengths, ploidy
 from ._colors import COPY_NUMBER_COLORS
 from ._legends import Gradient
 
 Floats = NDArray[np.floating]
 
-SCALES = ("copies", "ploidy", "alleles")
 _ALLELE_COLORS = ["#1b7837", "#a6dba0", "#e8e8e8", "#c2a5cf", "#762a83", "#000000"]
 # The colours of ratios end at this log2, either way.
 _WIDEST_RATIO = 1.5
@@ -76,9 +76,8 @@ def _allelic_states(clones: Clones) -> ColorScale:
 
 
 def color_scale(name: str, clones: Clones, layer: str | None) -> ColorScale:
-    """Return one of the `SCALES`. Copy numbers from RNA are always shown as ratios."""
-    if name not in SCALES:
-        raise ValueError(f"`scale` must be one of {list(SCALES)}, not {name!r}.")
+    """Return the named scale. Copy numbers from RNA are always shown as ratios."""
+    check_choice("scale", name, ["copies", "ploidy", "alleles"])
     if name == "alleles":
         return _allelic_states(clones)
     if name == "ploidy" or clones.relative:

@@ -29,10 +29,8 @@ def training(
         The model's `key_added`. By default it is "scgal" or "dacal", whichever has been run.
     mod
         The modality of a MuData. By default it is the first that has the model.
-    ax
-        The subplot to divide into panels, instead of a new figure.
-    show
-        Whether to show the figure. By default it is shown unless `ax` is given.
+    ax, show
+        A subplot to draw in, and whether to show the figure. By default a new figure is made, and only that is shown.
 
     Returns
     -------

@@ -8,6 +8,7 @@ from mudata import MuData
 
 from .._data.copy_numbers import read_copy_numbers, to_log2
 from .._data.modalities import modality
+from .._data.options import check_choice
 from .._data.results import scale_record, store
 from .._genome.profiles import bins_of
 from .._models.scgal.paper_features import ColumnSummary, paper_bins, paper_log2
@@ -52,8 +53,7 @@ def prepare_dna(
     >>> dna.layers["log2"].tolist(), dna.var["informative"].tolist()
     ([[1.0, 1.0, 2.0], [-1.0, 1.0, 0.0]], [True, False, True])
     """
-    if flavor not in ("default", "scgal"):
-        raise ValueError(f"`flavor` must be 'default' or 'scgal', not {flavor!r}.")
+    check_choice("flavor", flavor, ["default", "scgal"])
     dna = modality(data, mod)
     copies = read_copy_numbers(dna, layer)
     logged = np.empty(copies.shape, np.float32)

@@ -14,12 +14,11 @@ from .._arrays.variable_genes import choose_depth, choose_genes
 from .._data.batches import read_batches
 from .._data.expression import Expression
 from .._data.modalities import modality
+from .._data.options import check_choice
 from .._data.results import scale_record, seed_from, store
 from .._models.dacal.config import PRESETS
 from .._models.sample import draw_sample
 from .._models.scgal.paper_features import paper_gene_mask
-
-_FLAVORS = ("default", "scgal", "dacal")
 
 
 def prepare_rna(
@@ -62,18 +61,15 @@ def prepare_rna(
     >>> int(adata.var["highly_variable"].sum())
     2000
     """
-    if flavor not in _FLAVORS:
-        raise ValueError(f"`flavor` must be one of {list(_FLAVORS)}, not {flavor!r}.")
+    check_choice("flavor", flavor, ["default", "scgal", "dacal"])
     adata = modality(data, mod)
     batches = read_batches(adata, batch_key)
     expression = Expression(adata, layer, batches=batches)
     size = PRESETS["paper" if flavor == "dacal" else "default"].max_cells
     sample = draw_sample(expression, batches.codes, size, seed_from(rng))
     genes = paper_gene_mask(expression) if flavor == "scgal" else choose_genes(sample.counts, sample.groups, flavor)
-    depth, (base, scale) = (
-        choose_depth(sample.counts, flavor),
-        (2, "log2p1") if flavor == "scgal" else (math.e, "log1p"),
-    )
+    depth = choose_depth(sample.counts, flavor)
+    base, scale = (2, "log2p1") if flavor == "scgal" else (math.e, "log1p")
     values = sparse.vstack([log_normalise(block, depth, base) for _, block in expression.blocks()], format="csr")
 
     data = data.copy() if copy else data

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._data.binned import bin_names, binned_anndata, check_memory
 from .._data.copy_numbers import CopyNumbers, open_matrix, read_copy_numbers
-from .._data.options import check_count, check_key
+from .._data.options import check_choice, check_count, check_key
 from .._genome.builds import build_name, builds_agree
 from .._genome.coordinates import chromosomes, coordinates, genome_order
 from .._genome.grids import Intervals, Statistic, even_bins, first_overlap, from_axis, resample, to_axis
@@ -63,8 +63,7 @@ def rebin(
     """
     check_count("bin_size", bin_size)
     check_key(key_added)
-    if statistic not in ("median", "mean"):
-        raise ValueError(f"`statistic` must be 'median' or 'mean', not {statistic!r}.")
+    check_choice("statistic", statistic, ["median", "mean"])
     if bin_size is not None and grid is not None:
         raise ValueError("Give either `bin_size` or `grid`, not both.")
     samples = _samples(data)
@@ -133,7 +132,7 @@ def _joined_obs(samples: dict[str, AnnData], key: str) -> pd.DataFrame:
 def _places(var: pd.DataFrame, owner: str) -> pd.DataFrame:
     """Return the bins that have coordinates, in genome order, indexed by their columns."""
     places = coordinates(var)
-    if places is None or places["chromosome"].isna().all():
+    if places is None:
         raise ValueError(f"{owner} has no coordinates. It needs the columns 'chromosome', 'start' and 'end'.")
     places = places.reset_index(drop=True).iloc[genome_order(places)].dropna()
     if (empty := (places["end"] < places["start"]) | (places["start"] < 0)).any():

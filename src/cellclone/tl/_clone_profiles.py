@@ -71,6 +71,6 @@ def clone_profiles(
         clones.states,
         obs=pd.DataFrame(obs | {"normal": normal}, clones.names),
         var=clones.bins.assign(differs=clones_differ(with_alleles(clones), len(normal))),
-        layers={} if clones.cn_b is None else {"cn_a": clones.states - clones.cn_b, "cn_b": clones.cn_b},
+        layers=clones.haplotypes,
         uns=tables | clones.record(clone_key),
     )

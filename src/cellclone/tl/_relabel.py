@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from anndata import AnnData
 from mudata import MuData
 
-from .._data.renaming import apply_edits, label_holders, renaming_edits
+from .._data.renaming import rename_labels
 
 
 def relabel(
@@ -50,6 +50,5 @@ def relabel(
     if not isinstance(mapping, Mapping):
         raise TypeError(f"`mapping` must be a dictionary such as {{'0': 'T cells'}}, not a {type(mapping).__name__}.")
     data = data.copy() if copy else data
-    holders = label_holders(data, key, mod)
-    apply_edits(data, renaming_edits(data, holders, mapping))
+    rename_labels(data, key, mod, mapping)
     return data if copy else None

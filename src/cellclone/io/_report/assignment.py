@@ -32,7 +32,7 @@ _HOW_MANY = {
 def _reasons(result: Result) -> pd.Categorical:
     """Return why each cell without a clone has none."""
     is_normal = result.adata.obs.get(f"{result.key}_p_normal", 0) > 0.5
-    reasons = np.select([result.flags("novel"), is_normal], ["novel", "normal"], "doubtful")
+    reasons = np.select([result.fit.flags("novel"), is_normal], ["novel", "normal"], "doubtful")
     return pd.Categorical(pd.Series(reasons).where(obs_labels(result.adata, result.key).isna()))
 
 

@@ -39,7 +39,7 @@ def describe(result: Result) -> Section:
     section.steps.add("dna" if is_dna else "rna")
 
     # A cell that fits no clone may have both flags, and is counted once.
-    novel = result.flags("novel").to_numpy()
+    novel = result.fit.flags("novel")
     obs[f"{key}_outlier"] = result.fit.outliers & ~novel
     reasons = pd.Series(parts.outlier_reasons(result, "poor quality"), dtype=object).mask(novel, "novel")
     labels = obs_labels(result.adata, column)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
 from ..._data.fits import Fit, fit_behind, stored_fits
 from ..._data.labels import check_current
-from ..._data.modalities import modality, obs_labels
+from ..._data.modalities import modalities, modality, obs_labels, slots_of
 from ..._data.multimodal import new_mudata
+from ..._data.options import as_list
 from ..._data.samples import SAMPLE_COLUMNS, sample_column
 from .._chosen_genes import Genes
 
@@ -60,25 +60,12 @@ class Result:
         """The number of samples, which is 0 if the cells have none on record."""
         return 0 if self.sample_key is None else len(obs_labels(self.adata, self.sample_key).categories)
 
-    def flags(self, name: str) -> pd.Series:
-        """Return a Boolean column of the result, such as "novel". It is false throughout if there is none."""
-        column = self.adata.obs.get(f"{self.key}_{name}", pd.Series(False, self.adata.obs_names))
-        return column.isin([True, "True"])
-
-
-def _stand_in(adata: AnnData) -> AnnData:
-    """Share the matrices, and copy the rest, since plots and markers store what they compute."""
-    raw = None if adata.raw is None else {"X": adata.raw.X, "var": adata.raw.var.copy()}
-    layers = {name: layer for name, layer in adata.layers.items() if name is not None}
-    slots = {"obs": adata.obs.copy(), "var": adata.var.copy(), "obsm": dict(adata.obsm), "uns": dict(adata.uns)}
-    return AnnData(adata.X, layers=layers, raw=raw, **slots)
-
 
 def _whole(data: AnnData | MuData, columns: list[str]) -> AnnData | MuData:
     """Return a stand-in for the data, whose modalities get those of the `columns` that only the MuData has."""
+    parts = {mod: AnnData(**slots_of(adata)) for mod, adata in modalities(data).items()}
     if not isinstance(data, MuData):
-        return _stand_in(modality(data, None))
-    parts = {mod: _stand_in(modality(data, mod)) for mod in data.mod}
+        return parts[""]
     whole, own = new_mudata(parts), data.obs[~data.obs_names.duplicated()]
     for adata in parts.values():
         for column in columns:
@@ -128,7 +115,7 @@ def find_results(
     if not found:
         calls = ", ".join(f"`cc.tl.{method}`" for method in methods)
         raise ValueError(f"The data hold no result to report. Run one of {calls} first.")
-    wanted = found if keys is None else [keys] if isinstance(keys, str) else list(keys)
+    wanted = found if keys is None else as_list(keys)
     if not wanted or not set(wanted) <= set(found):
         raise KeyError(f"The data have the results {found}, and not {wanted}. Set `keys` to some of those.")
     results = [result for result in results if result.key in wanted]

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from ..._data.options import check_choice, check_count
 from ..._genome.gene_names import column_key
 from .chunks import Chunk, joined
 
@@ -79,10 +80,8 @@ class Dialect:
     def __post_init__(self) -> None:
         if self.sep is not None and not (isinstance(self.sep, str) and re.fullmatch(r"[\t !#-~]", self.sep)):
             raise ValueError(f"`sep` must be one character, such as ',' or a tab, not {self.sep!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
-        if not isinstance(self.skiprows, int | np.integer) or self.skiprows < 0:
-            raise ValueError(f"`skiprows` must be a number of lines, from 0, not {self.skiprows!r}.")
+        check_choice("decimal", self.decimal, [None, ".", ","])
+        check_count("skiprows", self.skiprows, 0)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
 """Time every reader on a file of the usual size, and on one with ten times the cells.
 
-    python benchmarks/read_growth.py [--cells 300]
+    python benchmarks/read_growth.py [--write]
 
 It takes about a minute, and up to 0.5 GB in the temporary folder.
 """
 
-import argparse
 import tempfile
 import time
 from functools import partial
@@ -14,12 +13,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from _harness import hardware
+from _harness import print_tables
 from pyarrow import csv
 
 import cellclone as cc
 from cellclone.io._metadata import with_metrics
 
+N_CELLS = 300
 N_CHROMOSOMES = 24
 CHROMOSOME_LENGTH = 120_000_000
 SEGMENTS_PER_CHROMOSOME = 5
@@ -173,33 +173,30 @@ READERS = {
 }
 
 
-def measure(prepare, n_cells, clock):
+def measure(prepare, n_cells):
     """Return the shape of the result, and the faster of two readings."""
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
         read = prepare(Path(folder), n_cells)
         for _ in range(2):
-            start = clock()
+            start = time.perf_counter()
             shape = read().shape
-            seconds.append(clock() - start)
+            seconds.append(time.perf_counter() - start)
     return "{:,} by {:,}".format(*shape), min(seconds)
 
 
-def main():
-    """Print one row for each reader."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cells", type=int, default=300, help="the cells of the smaller file")
-    parser.add_argument("--cpu-time", action="store_true", help="count processor time, for a busy machine")
-    options = parser.parse_args()
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    cc.settings.progress = False
-    print(f"{hardware()}\n\n| Reader | Usual size | Seconds | Ten times the cells | Seconds | Growth |")
-    print("|---" * 6 + "|")
+def growth():
     for name, prepare in READERS.items():
-        small, before = measure(prepare, options.cells, clock)
-        large, after = measure(prepare, 10 * options.cells, clock)
-        print(f"| {name} | {small} | {before:.3f} | {large} | {after:.2f} | {after / before:.1f} |", flush=True)
+        small, before = measure(prepare, N_CELLS)
+        large, after = measure(prepare, 10 * N_CELLS)
+        yield {
+            "Reader": name,
+            "Usual size": small,
+            "Seconds": before,
+            "Ten times the cells": large,
+            "Times as long": round(after / before, 1),
+        }
 
 
 if __name__ == "__main__":
-    main()
+    print_tables([growth], __doc__)

@@ -1,18 +1,17 @@
 """Time `cc.io.read_hmmcopy` against `pandas.read_csv` with `pivot`, on tables of up to 30 million rows.
 
-    python benchmarks/read_long_table.py [--cells 1250 2500 5000] [--shuffled]
+    python benchmarks/read_long_table.py [--write]
 
 The largest table takes 1.6 GB in the temporary folder.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from _harness import hardware, measure
+from _harness import measure, print_tables
 from pyarrow import csv
 
 import cellclone as cc
@@ -53,25 +52,22 @@ def with_pandas(path):
     return run
 
 
-def main():
-    """Print one row for each size."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cells", type=int, nargs="+", default=[1250, 2500, 5000])
-    parser.add_argument("--shuffled", action="store_true", help="write the rows in random order")
-    options = parser.parse_args()
-    print(f"{hardware()}\n\n| Rows | cellclone | Its peak memory | pandas | Its peak memory | Speed-up |")
-    print("|---" * 6 + "|")
+def beside_pandas():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reads.csv")
-        for n_cells in options.cells:
-            write_table(path, n_cells, options.shuffled)
+        for n_cells, shuffled in [(500, False), (5000, False), (5000, True)]:
+            write_table(path, n_cells, shuffled)
             ours, theirs = measure(with_cellclone, path), measure(with_pandas, path)
             # pandas does not put the bins in genome order.
             if not np.array_equal(np.sort(ours.value), np.sort(theirs.value)):
                 raise SystemExit("The two matrices differ.")
-            costs = " | ".join(f"{run.seconds:.1f} s | {run.peak_gib:.2f} GiB" for run in (ours, theirs))
-            print(f"| {n_cells * N_BINS:,} | {costs} | {theirs.seconds / ours.seconds:.1f} |", flush=True)
+            yield {
+                "Rows": f"{n_cells * N_BINS:,}" + (", shuffled" if shuffled else ""),
+                "cellclone": f"{ours.seconds:.1f} s, {ours.peak_gib:.2f} GiB",
+                "pandas": f"{theirs.seconds:.1f} s, {theirs.peak_gib:.2f} GiB",
+                "Speed-up": round(theirs.seconds / ours.seconds, 1),
+            }
 
 
 if __name__ == "__main__":
-    main()
+    print_tables([beside_pandas], __doc__)

@@ -1,18 +1,19 @@
 """Measure the time and size of the report of each kind of result, on simulated cells.
 
-Run `python benchmarks/report.py [N_CELLS]`. The fits take most of the time, and are not counted.
+Run `python benchmarks/report.py [--write]`. The fits take most of the time, and are not counted.
 """
 
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anndata as ad
 import numpy as np
+from _harness import print_tables
 
 import cellclone as cc
 
+N_CELLS = 50_000
 N_SAMPLES = 12
 
 
@@ -42,19 +43,19 @@ def results(n_cells):
     yield "A mapped query", query
 
 
-def main(n_cells=50_000):
-    cc.settings.progress = False
-    print("| Result | Cells x features | Seconds | CPU seconds | MB |\n|---|---|---|---|---|")
+def reports():
     with TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
-        for name, data in results(int(n_cells)):
-            start, cpu_start = time.perf_counter(), time.process_time()
+        for name, data in results(N_CELLS):
+            start = time.perf_counter()
             cc.io.write_report(data, path, overwrite=True)
-            times = f"{time.perf_counter() - start:.1f} | {time.process_time() - cpu_start:.1f}"
-            print(
-                f"| {name} | {data.n_obs:,} x {data.n_vars:,} | {times} | {path.stat().st_size / 1e6:.1f} |", flush=True
-            )
+            yield {
+                "Result": name,
+                "Cells x features": f"{data.n_obs:,} x {data.n_vars:,}",
+                "Seconds": round(time.perf_counter() - start, 1),
+                "MB": round(path.stat().st_size / 1e6, 1),
+            }
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print_tables([reports], __doc__)

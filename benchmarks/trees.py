@@ -1,27 +1,26 @@
 """Measure the trees of clones: their topology, their support, and whether patients are told apart.
 
-CELLCLONE_DATA=... python benchmarks/trees.py [support|patients ...]
+CELLCLONE_DATA=... python benchmarks/trees.py [support|patients ...] [--write]
 """
 
 import io
-import sys
-from itertools import combinations
+from itertools import combinations, product
 
 import anndata as ad
-import numpy as np
 import pandas as pd
-from _harness import load
+from _harness import load, print_tables
 from Bio import Phylo
 
 import cellclone as cc
 
 TUMOURS = {
-    "8 clones": {"n_clones": 8},
+    "8 clones, three events a branch": {"n_clones": 8},
     "One event a branch": {"n_clones": 8, "n_branch_events": 1},
-    "12 clones, 8 events a branch, all whole arms": {"n_clones": 12, "n_branch_events": 8, "arm_share": 1},
-    "3 noisy cells a clone": {"n_clones": 8, "n_cells": 24, "noise": 4, "proportions": [1] * 8},
+    "12 clones, eight whole arms a branch": {"n_clones": 12, "n_branch_events": 8, "arm_share": 1},
+    "Three cells a clone, at four times the noise": {"n_clones": 8, "n_cells": 24, "noise": 4, "proportions": [1] * 8},
     "Bins of 5 Mb": {"n_clones": 8, "bin_size": 5_000_000},
 }
+SUPPORTS = ["Support under 0.5", "0.5 to 0.9", "0.9 or more"]
 PATIENTS = {
     "sa919_met_dna": "clone",
     "sa1035_dlp_dna": "clone",
@@ -53,10 +52,13 @@ def support():
             for node, value in tree.obs.query("kind == 'ancestor' and parent != 'normal'")["support"].items():
                 rows.append((name, value, frozenset(node.split("+")) in truth))
     table = pd.DataFrame(rows, columns=["tumours", "support", "right"])
-    levels = pd.cut(table["support"], [0, 0.5, 0.9, 1.01], right=False, labels=["under 0.5", "0.5 to 0.9", "0.9 up"])
-    counts = table.groupby(["tumours", levels], observed=False, sort=False)["right"]
-    summary = counts.agg(lambda right: f"{right.sum()} of {len(right)}").unstack()[levels.cat.categories]
-    print(summary.assign(**{"exact trees of 30": pd.Series(exact)}).to_string())
+    levels = pd.cut(table["support"], [0, 0.5, 0.9, 1.01], right=False, labels=SUPPORTS)
+    for name in [*TUMOURS, "All"]:
+        chosen = table[(table["tumours"] == name) | (name == "All")]
+        counts = {
+            level: f"{right.sum()} of {len(right)}" for level, right in chosen.groupby(levels, observed=False)["right"]
+        }
+        yield {"Tumours": name, "Trees exactly right": exact.get(name, sum(exact.values())), **counts}
 
 
 def n_trunks(dna):
@@ -78,16 +80,17 @@ def patients():
     """Count the pooled pairs of tumours that are kept apart, and the single tumours that are kept whole."""
     real = {name: (load(f"cn/{name}"), key) for name, key in PATIENTS.items()}
     groups = {"Real": real, "Simulated": {str(seed): (simulated(seed, n_clones=6), "clone") for seed in range(7)}}
-    for (group, tumours), bin_size in ((item, size) for item in groups.items() for size in (500_000, 5_000_000)):
+    for (group, tumours), bin_size in product(groups.items(), (500_000, 5_000_000)):
         cells = [consensus(dna, key, name, bin_size) for name, (dna, key) in tumours.items()]
         whole = [n_trunks(one)[0] == 1 for one in cells]
         apart = [n_trunks(ad.concat(pair, merge="first", uns_merge="first"))[1] == 0 for pair in combinations(cells, 2)]
-        print(
-            f"{group}, {bin_size / 1e6:g} Mb: {np.sum(whole)} of {len(whole)} whole, {sum(apart)} of {len(apart)} apart"
-        )
+        yield {
+            "Tumours": group,
+            "Bins": f"{bin_size / 1e6:g} Mb",
+            "Single tumours with one trunk": f"{sum(whole)} of {len(whole)}",
+            "Pairs that share no trunk": f"{sum(apart)} of {len(apart)}",
+        }
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (support, patients)}
-    for name in sys.argv[1:] or cases:
-        cases[name]()
+    print_tables([support, patients], __doc__)

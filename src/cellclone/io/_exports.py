@@ -19,14 +19,14 @@ from ._atomic import check_table_name, replacing
 from ._tables import StrPath
 
 _MEDICC2_MOST_COPIES = 8
+_LINE_BREAKS = str.maketrans("\t\r\n", "   ")
+# Some spreadsheets split at commas or semicolons whatever the separator is, which starts a new field.
+_FORMULA_START = re.compile(r'(^|[,;])(?=[\s"]*[=+@-])')
 
 
 def _as_text(value: object) -> object:
     """Keep text within one field, even for readers that know no quoting, and from running as a formula."""
-    if not isinstance(value, str):
-        return value
-    # Some spreadsheets split at commas or semicolons whatever the separator is, which starts a new field.
-    return re.sub(r'(^|[,;])(?=[\s"]*[=+@-])', r"\1'", re.sub(r"[\t\r\n]", " ", value))
+    return _FORMULA_START.sub(r"\1'", value.translate(_LINE_BREAKS)) if isinstance(value, str) else value
 
 
 def write_table(
@@ -38,8 +38,11 @@ def write_table(
     check_table_name(path)
     table = table.rename(columns=_as_text)
     for place, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(place, np.array([_as_text(value) for value in table.iloc[:, place]], dtype=object))
+        if isinstance(dtype, pd.CategoricalDtype):
+            texts = np.array([*map(_as_text, dtype.categories), None], dtype=object)
+            table.isetitem(place, texts[table.iloc[:, place].cat.codes])
+        elif not pd.api.types.is_numeric_dtype(dtype):
+            table.isetitem(place, np.array([*map(_as_text, table.iloc[:, place])], dtype=object))
     with replacing(path, overwrite) as draft:
         table.to_csv(draft, sep=sep, header=header, index=False, lineterminator="\n", encoding="utf-8")
 

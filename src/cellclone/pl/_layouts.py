@@ -30,7 +30,8 @@ def _umap(points: NDArray[np.floating], seed: int) -> NDArray[np.floating]:
 
 
 def _tsne(points: NDArray[np.floating], seed: int) -> NDArray[np.floating]:
-    return TSNE(perplexity=min(30, (len(points) - 1) / 3), random_state=seed).fit_transform(points)
+    # With its start from principal components and its own learning rate, the map has settled by then.
+    return TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, random_state=seed).fit_transform(points)
 
 
 @lru_cache(16)

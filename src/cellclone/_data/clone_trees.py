@@ -82,18 +82,19 @@ def _share_nearer(values: NDArray[np.float32], state: float, other: float) -> fl
 
 def _differences(
     pair: NDArray[np.float32], cells: list[NDArray[np.float32]], bins: pd.DataFrame, kinds: NDArray[np.str_]
-) -> Iterator[tuple[pd.Series, NDArray[np.intp], float, str]]:
+) -> Iterator[tuple[tuple[object, ...], NDArray[np.intp], float, str]]:
     """Yield each segment in which two profiles and most of their `cells` differ, if most of its bins have a kind.
 
     With it come its bins, its support and that kind.
     """
     table, states = shared_segments(pair, bins)
     columns = np.split(placed_order(bins), table["n_bins"].cumsum().to_numpy()[:-1])
+    places = list(table.itertuples(index=False, name=None))
     for segment in np.flatnonzero(differs(states)):
         if kind := statistics.mode(kinds[columns[segment]].tolist()):
             ours, theirs = (_share_nearer(values[:, columns[segment]], *states[:, segment]) for values in cells)
             if ours - theirs >= _LEAST_SUPPORT:
-                yield table.iloc[segment], columns[segment], ours - theirs, kind
+                yield places[segment], columns[segment], ours - theirs, kind
 
 
 def _own_events(clones: Clones, tree: CloneTree) -> list[tuple[object, ...]]:

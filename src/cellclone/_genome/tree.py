@@ -1,7 +1,9 @@
 """The tree of clones, rooted at the normal genome, with the ancestors' profiles and the events on each branch."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +37,15 @@ class CloneTree:
     nodes: pd.DataFrame
     segments: pd.DataFrame
     haplotypes: NDArray[np.intp]
-    events: pd.DataFrame
+    tabulate_events: Callable[[], pd.DataFrame]
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The events into each `node`. Naming them takes longer than finding the tree, so it waits until needed."""
+        events = self.tabulate_events()
+        nodes = pd.Categorical(self.nodes.index.repeat(self.nodes["n_events"]), self.nodes.index)
+        events.insert(0, "node", nodes)
+        return events
 
     @property
     def states(self) -> NDArray[np.intp]:
@@ -221,8 +231,7 @@ def build_tree(
         "support": [node.support for node in nodes],
         "tumour": tumours,
     }
-    events = event_table([event for node in nodes for event in node.events], segments, build, genes)
-    events.insert(0, "node", pd.Categorical(index.repeat(n_events), index))
+    events = partial(event_table, [event for node in nodes for event in node.events], segments, build, genes)
     return CloneTree(pd.DataFrame(columns, index), segments, np.stack([node.haplotypes for node in nodes]), events)
 
 

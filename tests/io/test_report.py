@@ -149,6 +149,13 @@ def test_the_trunk_has_the_amplification_that_all_clones_share(page):
     assert "MYC" in page.table("events.csv").query("node == '0+1' and kind == 'gain'")["genes"].tolist()
 
 
+def test_a_branch_s_list_starts_with_the_best_known_genes(tmp_path, no_figures):
+    dna = cc.datasets.simulate_clones(n_cells=20, n_clones=1, n_rna_cells=0, bin_size=5_000_000)["dna"]
+    dna.X[:] = np.where(dna.var["chromosome"].isin(["1", "3", "5", "17"]), 1, 2)
+    cc.tl.scgal(dna)
+    assert report(dna, tmp_path).column("Genes lost")[0].startswith("TP53, BRCA1, ")
+
+
 def test_the_user_s_own_genes_must_be_found(tumour, tmp_path, no_figures):
     assert set(report(tumour["dna"], tmp_path, genes=["MYC", "TP53"]).table("genes.csv")["gene"]) == {"MYC", "TP53"}
     with pytest.raises(KeyError, match="MYK"):

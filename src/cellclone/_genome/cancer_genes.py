@@ -21,3 +21,8 @@ def cancer_genes(build: str | None) -> pd.DataFrame:
         table, build = table.iloc[:0], "hg38"
     places = {"start": table[f"{build}_start"], "end": table[f"{build}_end"], "role": table["role"]}
     return pd.DataFrame({"chromosome": chromosomes(table["chromosome"].to_numpy()), **places}, table.index)
+
+
+def fame_ranks(symbols: pd.Series) -> pd.Series:
+    """Rank genes from the best known of their role, at 0. Any other gene is a user's own, and has 0 too."""
+    return symbols.map(cancer_genes("hg38").groupby("role").cumcount()).fillna(0)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from .._genome.cancer_genes import cancer_genes
+from .._genome.cancer_genes import fame_ranks
 from ._colors import COPY_NUMBER_COLORS, MISSING, RULE
 from ._genome_axis import GenomeAxis
 from ._text import text_width
@@ -62,14 +62,13 @@ def event_marks(tree: AnnData) -> dict[str, Artist]:
     return marks | {name: Patch(color=color) for kind, (name, color) in _NEUTRAL.items() if kind in kinds}
 
 
-def _event_names(events: pd.DataFrame, gene_ranks: pd.Series) -> list[str]:
+def _event_names(events: pd.DataFrame) -> list[str]:
     """Name a branch's events: amplified genes first, then the best-known genes, then the largest changes."""
     copies = events["change"].abs()
-    first_genes = events["genes"].str.partition(", ")[0]
     ranks = events.assign(
-        has_genes=first_genes != "",
+        has_genes=events["genes"] != "",
         amplifies=copies >= _AMPLIFYING,
-        fame=-first_genes.map(gene_ranks).fillna(0),
+        fame=-events["rank"],
         extent=copies.clip(lower=1) * (events["end"] - events["start"]),
     )
     names, named = [], set[str]()
@@ -84,9 +83,9 @@ def _event_names(events: pd.DataFrame, gene_ranks: pd.Series) -> list[str]:
 def event_captions(tree: AnnData, width: float) -> dict[str, str]:
     """Name as many of each branch's events as fit into `width` inches, and count the rest."""
     captions, events = {}, tree.uns["events"]
-    gene_ranks = cancer_genes("hg38").groupby("role").cumcount()
+    events = events.assign(rank=fame_ranks(events["genes"].str.replace(r", .*", "", regex=True)))
     for node, branch in events[events["kind"] != "doubling"].groupby("node", observed=True):
-        names = _event_names(branch, gene_ranks)
+        names = _event_names(branch)
         captions[node] = ""
         for count in range(1, len(names) + 1):
             rest = [f"{len(names) - count} more"] if count < len(names) else []

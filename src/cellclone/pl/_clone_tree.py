@@ -36,14 +36,14 @@ def _rows(below: dict[str, list[str]], name: str) -> list[str]:
 
 
 def _captions(nodes: pd.DataFrame, below: dict[str, list[str]]) -> dict[str, str]:
-    """Name the rows. An ancestor of many clones goes by the first and the last of them."""
+    """Name the rows. An ancestor of many clones goes by their number."""
     captions = {}
     for name, node in nodes.iloc[1:].iterrows():
         if node["kind"] == "clone":
             captions[name] = f"{clone_caption(name, node['normal'])} ({node['n_cells']:,})"
             continue
-        first, *_, last = _rows(below, name)
-        short = name if len(name) <= _LONGEST_ANCESTOR_NAME else f"{first[:12]} to {last[:12]}"
+        n_clones = (nodes.loc[_rows(below, name), "kind"] == "clone").sum()
+        short = name if len(name) <= _LONGEST_ANCESTOR_NAME else f"{n_clones} clones"
         captions[name] = f"{short} [{node['support']:.2f}]"
     return captions
 

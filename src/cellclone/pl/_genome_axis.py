@@ -28,7 +28,7 @@ class _Staggered(Formatter):
         scale = inches(self._ax)[0] / np.ptp(self._ax.get_xlim())
         ends, labels = [-np.inf] * 3, []
         for middle in values:
-            half = self._widths.get(middle, 0) / 2 + 0.01
+            half = self._widths.get(middle, 0) / 2 + 0.02
             row = next((row for row, end in enumerate(ends) if middle * scale - half >= end), None)
             labels.append("" if row is None else "\n" * row + self(middle))
             if row is not None:

@@ -11,6 +11,7 @@ from ... import pl, tl
 from ..._data.modalities import obs_labels
 from ..._data.ownership import foreign_fields
 from ..._data.results import recorded_scale
+from ..._genome.cancer_genes import fame_ranks
 from ...io._originals import unused_name
 from ...pl._colors import label_colors
 from .._exports import write_seg
@@ -127,7 +128,9 @@ def _add_summary(
         columns = {"Tumour" if tumour_key else "Sample": apart[patient_key].astype(str)} | columns
         columns["Share of tumour"] = parts.with_interval(apart).combine_first(columns["Share of tumour"])
     for change, rows in notable.items():
-        columns[change] = _gene_lists(rows.sort_values("state", ascending=False, kind="stable"), "clone")
+        columns[change] = _gene_lists(
+            rows.sort_values("state", key=lambda state: -abs(state - 2), kind="stable"), "clone"
+        )
     caption = "A clone is a group of cells with the same gains and losses of DNA. Shares have 95% intervals."
     if result.method == "infer_clones":
         caption += " These are inferred from expression, which shows only changes that span many genes."
@@ -161,9 +164,9 @@ def _add_heatmaps(section: Section, profiles: AnnData) -> None:
 def _add_branches(section: Section, tree: AnnData) -> None:
     """List the genes that each branch changes, for which the figure has too little room."""
     nodes, events = tree.obs[tree.obs["n_events"] > 0], tree.uns["events"]
-    # The largest changes come first, since long lists are cut.
-    events = events.sort_values("change", key=abs, ascending=False, kind="stable")
     genes = events.assign(gene=events["genes"].astype(str).str.split(", ")).explode("gene").query("gene != ''")
+    # Long lists are cut, so the largest changes come first, and among those the best-known genes.
+    genes = genes.assign(size=-genes["change"].abs(), rank=fame_ranks(genes["gene"])).sort_values(["size", "rank"])
     columns = {
         "Support": nodes["support"].dropna().map("{:.2f}".format),
         "Events": nodes["n_events"],

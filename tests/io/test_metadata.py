@@ -82,3 +82,9 @@ def test_a_faulty_table_is_refused(text_file, text, message):
 def test_one_columns_decimal_commas_tell_how_to_read_another(tmp_path):
     (tmp_path / "cells.csv").write_text("cell;dose;reads\na;0,5;1.200\nb;1,25;950\n")
     assert with_metrics(pd.DataFrame(index=["a", "b"]), tmp_path / "cells.csv")["reads"].tolist() == [1200, 950]
+
+
+def test_a_point_that_may_mark_thousands_is_not_guessed_at(text_file):
+    with pytest.raises(ValueError, match=r"line 3: '1\.200' in column 'day' has two readings"):
+        with_metrics(OBS[2:], text_file("cell;day\nc;410\nd;1.200\n"))
+    assert with_metrics(OBS[2:], text_file("cell;day\nc;0.5\nd;1.200\n"))["day"].tolist() == [0.5, 1.2]

@@ -64,8 +64,8 @@ def gene_table(clones: Clones, genes: pd.DataFrame, normal: NDArray[np.bool_], s
         raise ValueError("Genes need bins with coordinates. Set the columns 'chromosome', 'start' and 'end' of `var`.")
     if not len(genes):
         raise ValueError(
-            "There are no genes to look up: the default ones are for hg19 and hg38. Set uns['genome'] to one of those, "
-            "or set `genes` to a table of positions."
+            "There are no genes to look up: the default ones are for hg19 and hg38. If the data are on one of those, "
+            "name it in uns['genome']. Otherwise give `cc.tl.clone_genes` or `cc.io.write_report` a table of genes."
         )
     called = np.flatnonzero(~np.isnan(clones.states).all(axis=0))
     found = gene_bins(genes, clones.bins.iloc[called])

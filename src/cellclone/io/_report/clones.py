@@ -229,6 +229,7 @@ def describe(result: Result) -> Section:
     section = Section(result, "Clones from RNA alone" if relative else "Tumour clones", "clone")
     fractions = tl.clone_composition(result.data, clone_key=result.key, mod=result.mod)
     fractions = fractions.set_index(fractions["clone"].astype(str))
+    has_tumour = not fractions["normal"].all()
     parts.add_cells(section)
     if _has_called_states(result):
         section.steps.add("states")
@@ -236,15 +237,13 @@ def describe(result: Result) -> Section:
     profiles, tree, notable = None, None, {}
     with section.optional("the copy numbers and the tree"):
         profiles = tl.clone_profiles(result.data, result.key, dna_mod=result.mod, rna_mod=result.mod)
-    if profiles is not None:
+    if profiles is not None and has_tumour:
         # Genes that the user named must be found. The default ones exist for two builds only.
         with section.optional("the genes") if result.choices.genes is None else nullcontext():
             genes = tl.clone_genes(result.data, result.choices.genes, clone_key=result.key, dna_mod=result.mod)
             notable = _notable(genes[~genes["normal"]], relative)
             section.add_csv("genes.csv", "Each clone's copies of each gene", genes)
             section.steps.add("genes")
-    has_tumour = not fractions["normal"].all()
-    if profiles is not None and has_tumour:
         with section.optional("the tree"):
             tree = tl.clone_tree(result.data, result.key, genes=result.choices.genes, dna_mod=result.mod)
     tumour_key = None if tree is None or relative else _mark_tumours(result, tree)

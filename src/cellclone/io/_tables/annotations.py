@@ -78,6 +78,10 @@ def _typed(rows: Chunk, column: int) -> Any:
     has_labels = "None" in texts or (not is_given.any() and len(set(texts)) > 1)
     if has_labels or _are_identifiers(name, given, values[is_given]):
         return _categories(texts)
+    # Where semicolons part the fields, a point is as likely to mark thousands.
+    if rows.table.decimal is None and getattr(rows.table, "separator", None) == ";":
+        has_two_readings = pd.Series(texts, dtype=object).str.fullmatch(r"[1-9]\d{0,2}\.\d{3}")
+        rows.refuse(has_two_readings, [column], "has two readings. Write it without a mark between thousands.")
     is_whole = (values == np.floor(values)) & (np.abs(values) < 2**53)
     if is_whole.all():
         return values.astype(np.int64)

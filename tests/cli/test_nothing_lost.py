@@ -16,8 +16,10 @@ import zarr
 from scipy import sparse
 
 import cellclone as cc
+from cellclone._arrays.blocks import row_slices
 from cellclone._data.rows import dense
 from cellclone.cli import _dacal
+from cellclone.cli._stacked import StackedRows
 
 
 def filled(adata):
@@ -290,3 +292,26 @@ def test_the_batches_of_several_inputs_are_never_replaced(run, fits, atlas):
     assert run("dacal a.h5ad b.h5ad --batch-key batch -o out.h5ad")[0] == 0
     obs = ad.read_h5ad("out.h5ad").obs
     assert (list(obs["batch"]), list(obs["input"])) == (2 * list(atlas.obs["batch"]), ["a"] * 300 + ["b"] * 300)
+
+
+@pytest.mark.parametrize("target", ["out.h5ad", "out.zarr"])
+def test_joined_matrices_are_saved_in_blocks_with_embeddings_of_any_form(run, fits, atlas, monkeypatch, target):
+    monkeypatch.setattr("cellclone.io._on_disk.row_slices", lambda n_rows, *_: row_slices(n_rows, 1, 70))
+    first, second = two_samples(atlas)
+    first.obsm["peaks"], second.obsm["peaks"] = sparse.eye(100, 5, format="csr"), sparse.eye(200, 5, format="csr")
+    first.obsm["pca"], second.obsm["pca"] = sparse.eye(100, 3, format="csr"), np.ones((200, 4))
+    first.write_h5ad("a.h5ad")
+    second.write_h5ad("b.h5ad")
+    assert run(f"dacal a.h5ad b.h5ad -o {target}")[0] == 0
+    saved = cc.io.read_backed(target)
+    np.testing.assert_array_equal(dense(saved.X)[100:, saved.var_names.get_indexer(second.var_names)], dense(second.X))
+    np.testing.assert_array_equal(dense(saved.obsm["peaks"]), np.r_[np.eye(100, 5), np.eye(200, 5)])
+    np.testing.assert_array_equal(dense(saved.obsm["pca-a"]), np.eye(300, 3))
+    np.testing.assert_array_equal(dense(saved.obsm["pca-b"]), np.r_[np.full((100, 4), np.nan), np.ones((200, 4))])
+
+
+def test_stacked_rows_are_read_in_any_selection():
+    stacked = StackedRows([np.array([[1, 2], [3, 4]]), sparse.csr_matrix([[5]])], [np.array([2, 0]), np.array([1])], 3)
+    whole = np.array([[2, 0, 1], [4, 0, 3], [0, 5, 0]])
+    for index in (np.array([0, 2]), np.array([], int), slice(1, 3), (slice(None), np.array([1, 2]))):
+        np.testing.assert_array_equal(dense(stacked[index]), whole[index])

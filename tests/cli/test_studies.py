@@ -118,3 +118,18 @@ def test_dacal_takes_its_batches_and_covariates_from_a_sheet(run, atlas, fits, w
     obs = ad.read_h5ad("out.h5ad").obs.iloc[::300]
     assert obs[["input", "batch", "age"]].to_numpy().tolist() == [["a", "1.1", 30], ["b", "1.10", 40], ["c", "1.1", 50]]
     assert (fits[0]["batch_key"], fits[0]["covariates"], fits[0]["mask_var"]) == ("batch", ["age"], None)
+
+
+def test_a_cell_ranger_dna_folder_is_an_input(run, tumour):
+    dna = tumour["dna"]
+    nodes = np.arange(2 * dna.n_obs - 1)
+    rows = [dna.var.assign(start=dna.var["start"] - 1, id=node, copies=dna.X[node % dna.n_obs]) for node in nodes]
+    Path("run/outs").mkdir(parents=True)
+    pd.concat(rows).to_csv("run/outs/node_cnv_calls.bed", sep="\t", header=False, index=False)
+    metrics = pd.DataFrame({"barcode": dna.obs_names, "cell_id": range(dna.n_obs)})
+    metrics.to_csv("run/outs/per_cell_summary_metrics.csv", index=False)
+    assert run("scgal run -o run/clones.h5ad")[0] == 0
+    saved = ad.read_h5ad("run/clones.h5ad")[dna.obs_names]
+    np.testing.assert_array_equal(saved.X, dna.X)
+    assert cc.metrics.ari(dna.obs["clone"], saved.obs["scgal"]) == 1
+    assert "is also an input" in run("scgal run -o x.h5ad --labels run/outs/per_cell_summary_metrics.csv --force")[2]

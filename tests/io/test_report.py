@@ -268,6 +268,29 @@ def test_clones_of_two_patients_have_shares_of_their_own_tumour(tmp_path, no_fig
     assert page.table("fractions.csv").groupby("tumour")["n_total"].first().tolist() == ["120", "40"]
 
 
+def test_normal_cells_alone_are_said_to_hold_no_tumour(tmp_path):
+    dna = cc.datasets.simulate_clones(n_cells=60, n_rna_cells=0, normal_share=0.7, bin_size=5_000_000)["dna"]
+    dna = dna[dna.obs["clone"] == "normal"].copy()
+    cc.tl.scgal(dna)
+    page = report(dna, tmp_path)
+    assert "shows no tumour clone" in page.text
+    assert page.figures == ["Copy numbers of the cells", "Profiles of the clones"]
+
+
+def test_called_states_and_alleles_are_reported(tmp_path):
+    dna = cc.datasets.simulate_clones(n_cells=60, n_clones=2, n_rna_cells=0, bin_size=5_000_000)["dna"]
+    reads = ad.AnnData(np.random.default_rng(0).poisson(100.0 * dna.X), var=dna.var)
+    cc.pp.call_states(reads)
+    cc.tl.scgal(reads, layer="state")
+    assert "first called from the reads" in report(reads, tmp_path).text
+    dna.layers["cn_b"] = np.where(dna.var["chromosome"] == "17", 0, dna.X // 2)
+    dna.layers["cn_a"] = dna.X - dna.layers["cn_b"]
+    cc.tl.scgal(dna)
+    page = report(dna, tmp_path)
+    assert "Alleles of the clones" in page.figures
+    assert "first called from the reads" not in page.text
+
+
 def test_a_mapping_counts_novel_cells_in_no_type(atlas, tmp_path):
     query = ad.AnnData(atlas.X, atlas.obs[["batch"]], atlas.var)
     cc.tl.map_query(query, atlas, batch_key="batch", labels_key="cell_type")

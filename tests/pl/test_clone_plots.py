@@ -141,3 +141,14 @@ def test_dosage_compares_expression_with_its_prediction(follows):
     ratios = expected["b"] - expected["a"]
     np.testing.assert_allclose(ratios - ratios[1], np.log2([1.5, 1, 0.5, 1]), atol=1e-6)
     np.testing.assert_allclose(seen["b"] - seen["a"], ratios * follows, atol=1e-3)
+
+
+def test_the_minor_allele_and_a_copy_neutral_loss_are_drawn(printed):
+    dna = planted()
+    dna.layers["cn_b"] = np.where(dna.var["chromosome"] == "2", 0, np.minimum(dna.X, 2) // 2)
+    dna.layers["cn_a"] = dna.X - dna.layers["cn_b"]
+    minor = drawn(cc.pl.clone_profiles(dna, "clone", show=False)["b"], LineCollection)[-1]
+    assert [line[0, 1] for line in minor.get_segments()] == [1, 0, 0, 1]
+    assert "Minor allele" in printed()
+    cc.pl.clone_tree(dna, "clone", show=False)
+    assert "LOH" in printed()

@@ -112,3 +112,10 @@ def test_a_layout_never_replaces_the_users_own(integrated):
     integrated.obsm["X_dacal_tsne"] = np.zeros((300, 2))
     cc.pl.embedding(integrated, color="cell_type", method="tsne", max_cells=30, show=False)
     assert not integrated.obsm["X_dacal_tsne"].any()
+
+
+def test_a_colour_map_and_a_column_of_numbers_colour_the_cells(integrated):
+    integrated.obsm["X_flat"], integrated.obs["depth"] = integrated.obsm["X_dacal"][:, :2], np.linspace(0, 1, 300)
+    labels, values = cc.pl.embedding(integrated, key="flat", color=["batch", "depth"], palette="Set2", show=False)
+    assert set(points_and_colors(labels)[1]) == {"#66c2a5", "#fc8d62", "#8da0cb"}
+    np.testing.assert_array_equal(np.sort(values.collections[0].get_array()), integrated.obs["depth"])

@@ -39,6 +39,11 @@ def _joint_cells(mdata: MuData, key: str) -> AnnData:
     return cells
 
 
+def _find_gene(var: pd.DataFrame, name: str, gene_symbols: str | None) -> NDArray[np.intp]:
+    """Return the position of the first gene of that name, in an array that is empty if there is none."""
+    return np.flatnonzero((shown_names(var, gene_symbols) == name) | (var.index == name))[:1]
+
+
 def _chosen_colors(palette: Palette, names: Sequence[str]) -> dict[str, str]:
     if palette is None:
         return {}
@@ -96,6 +101,12 @@ class EmbeddedCells:
             return self.adata.obs[name].to_numpy(float, na_value=np.nan)[cells]
         return plotted_labels(self.adata, name)[cells].remove_unused_categories()
 
+    def is_left_out(self, name: str, layer: str | None, gene_symbols: str | None) -> bool:
+        """Tell whether `tl.corrected_expression`, which marks its genes in the layer's namesake, passed a gene over."""
+        var = self.fit.adata.var
+        is_marked = layer in var and var[layer].dtype == bool
+        return is_marked and not var[layer].iloc[_find_gene(var, name, gene_symbols)].all()
+
     def expression(
         self, name: str, cells: NDArray[np.intp], layer: str | None, use_raw: bool, gene_symbols: str | None
     ) -> NDArray[np.floating]:
@@ -110,7 +121,7 @@ class EmbeddedCells:
         rna = fit.adata
         source = fit.matrix(use_raw=use_raw) if layer is None else (layer, False)
         var = rna.raw.var if source[1] and rna.raw is not None else rna.var
-        gene = np.flatnonzero((shown_names(var, gene_symbols) == name) | (var.index == name))[:1]
+        gene = _find_gene(var, name, gene_symbols)
         if not len(gene):
             cure = f"Run `{MAKERS[name]}` first, or name" if name in MAKERS else "Name"
             raise KeyError(

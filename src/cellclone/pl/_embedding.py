@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from mudata import MuData
 from numpy.typing import NDArray
 
-from .._data.modalities import shown_names
 from .._data.options import check_choice, check_count, check_number
 from .._data.results import seed_from
 from ._canvas import Canvas, inches
@@ -32,14 +31,6 @@ def _side_for_names(columns: Iterable[Any]) -> float:
     labelled = (values for values in columns if isinstance(values, pd.Categorical))
     area = LINE * max((sum(text_width([name]) for name in values.categories) for values in labelled), default=0)
     return float(np.clip(np.sqrt(10 * area), _SIDE, _LONGEST_SIDE))
-
-
-def _is_left_out(var: pd.DataFrame, name: str, layer: str | None, gene_symbols: str | None) -> bool:
-    """Tell whether `tl.corrected_expression`, which marks its genes in the layer's namesake, did not decode a gene."""
-    if layer not in var or var[layer].dtype != bool:
-        return False
-    flags = var[layer][(shown_names(var, gene_symbols) == name) | (var.index == name)]
-    return len(flags) > 0 and not flags.iloc[0]
 
 
 def embedding(
@@ -141,17 +132,16 @@ def embedding(
     for name in names:
         if name in adata.obs:
             values = embedded.column(name, cells)
-        elif _is_left_out(embedded.fit.adata.var, name, layer, gene_symbols):
-            values, titles[name] = embedded.expression(name, cells, None, use_raw, gene_symbols), f"{name}, as measured"
+        elif embedded.is_left_out(name, layer, gene_symbols):
+            values = embedded.expression(name, cells, None, use_raw, gene_symbols)
+            titles[name] = f"{name}, as measured"
         else:
             values = embedded.expression(name, cells, layer, use_raw, gene_symbols)
         columns[name] = values[order]
         if isinstance(values, pd.Categorical):
             colors[name] = embedded.colors(name, list(values.categories), palette)
-    spaces = {"before": embedded.input_components(cells, use_raw, seed)} if before else {}
-    layouts = {
-        stage: layout(points, method, seed)[order] for stage, points in (spaces | {"after": latent[cells]}).items()
-    }
+    layouts = {"before": layout(embedded.input_components(cells, use_raw, seed), method, seed)[order]} if before else {}
+    layouts["after"] = layout(latent[cells], method, seed)[order]
     if is_laid_out := latent.shape[1] > 2:
         embedded.store_layout(method, drawn, layouts["after"])
 

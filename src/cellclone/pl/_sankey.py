@@ -74,12 +74,12 @@ def sankey(
         edges = np.array([0, widths[flow]])
         ribbon(ax, starts[flow] + edges, ends[flow] + edges, colors[0][flows.index[flow[0]]])
     for side, (key, names) in enumerate([(left, flows.index), (right, flows.columns)]):
-        outward = 2 * side - 1
+        outward, alignment = (1, "left") if side else (-1, "right")
         shades = [colors[side][name] for name in names]
         ax.bar(side + 0.02 * outward, sizes[side], 0.04, tops[side], color=shades, edgecolor=shades, linewidth=0.5)
         for name, middle in zip(names, spread(tops[side] + sizes[side] / 2, LINE, height), strict=True):
-            ax.text(side + 0.06 * outward, middle, name, ha=("right", "left")[side], va="center")
-        ax.text(side, -0.06, key, ha=("right", "left")[side], va="bottom", fontweight="bold")
+            ax.text(side + 0.06 * outward, middle, name, ha=alignment, va="center")
+        ax.text(side, -0.06, key, ha=alignment, va="bottom", fontweight="bold")
     ax.set(xlim=(-0.04, 1.04), ylim=(height, 0))
     ax.set_axis_off()
     return canvas.finish(ax, show)

@@ -49,8 +49,9 @@ def _doubled_lineages(
     """Find the groups with events of their own among the cells that pass for miscalls.
 
     They are searched by their departures from their clones, so that neither the ploidy nor those clones hide them.
+    The doubling already sets them apart, so their events need only beat chance, and not outweigh their errors too.
     """
-    sites, thresholds = mixture.features.sites, mixture.thresholds
+    sites, thresholds = mixture.features.sites, replace(mixture.thresholds, cells_of_errors=0)
     doubled = np.flatnonzero((reasons == PLOIDY) & (placement.factor % 1 == 0))
     if len(doubled) < thresholds.min_cells:
         return []
@@ -62,13 +63,12 @@ def _doubled_lineages(
     expected = scaled(mixture.profiles[subclones, sites.totals], factors)
     departures[:, sites.totals] = 2 + residuals(values[:, sites.totals], expected)
     features = BinaryFeatures.of(departures, sites)
-    labels = search.find_subclones(features.read(departures), replace(judge, features=features))
+    labels = search.find_subclones(features.read(departures), Judge(features, thresholds, judge.n_cells))
     lineages = []
     for members in ((labels == label) & (factors != 1) for label in np.unique(labels[: len(doubled)])):
         own = own_events(values[members], mixture, subclones[members], factors[members])
-        error_rate = max(float(np.median(placement.error_rate[rows[members]])) - own, 0)
         if members.sum() >= thresholds.min_cells and own >= thresholds.least_divergence(
-            members.sum(), judge.n_cells, error_rate
+            members.sum(), judge.n_cells, 0
         ):
             lineages.append(rows[members])
     return lineages

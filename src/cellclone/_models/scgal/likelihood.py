@@ -72,9 +72,13 @@ class Likelihood:
     def log_posterior(
         self, misfits: NDArray[np.float32], noise: NDArray[np.float32] | float = 1
     ) -> NDArray[np.float32]:
-        """Return cells by groups, up to a constant. A cell's misfits count less by its `noise`."""
-        costs = np.minimum(misfits / noise, self.thresholds.private_event).sum(axis=0)
-        return self.log_prior - costs.T / self.thresholds.temperature
+        """Return cells by groups, up to a constant. A cell's misfits count less by its `noise`.
+
+        Averaged over the unknown temperature of its region, a misfit costs only its logarithm, as under Student's t.
+        So a short event counts nearly as much as a long one, which one error could explain as well.
+        """
+        shape, temperature = self.thresholds.temperature_shape, self.thresholds.temperature
+        return self.log_prior - shape * np.log1p(misfits / (noise * shape * temperature)).sum(axis=0).T
 
     def likeliest(self, signs: NDArray[np.int8]) -> NDArray[np.intp]:
         """Return the group of each row of cells by all features."""

@@ -28,10 +28,11 @@ class CloneThresholds:
         What the best feature of a region gains from a split by chance.
     recurrent_error
         The largest part of the cells' errors that one recurrent error makes up.
-    temperature
-        Neighbouring features err together, so log likelihoods overstate the evidence this many times.
+    temperature, temperature_shape
+        Features of a region err together, so log likelihoods overstate the evidence. The factor that corrects them has
+        a gamma distribution of this shape, with a mean of one over the temperature.
     private_event
-        The most that a cell's misfit within one region can cost, since one event of its own could explain it.
+        The most that one region can say for either side of a split, since one event of the cell's own could explain it.
     rounding_cost
         The error rate that a ploidy factor is charged unless it is whole, since rounding makes it fit more easily.
     most_halved
@@ -51,8 +52,9 @@ class CloneThresholds:
     subclone_divergence: float = stored("subclone_divergence", default=0.5)
     chance_evidence: float = stored("chance_evidence", default=4.0)
     recurrent_error: float = stored("recurrent_error", default=0.015)
-    temperature: float = stored("temperature", default=3.0)
-    private_event: float = stored("private_event", default=20.0)
+    temperature: float = stored("temperature", default=1.5)
+    temperature_shape: float = stored("temperature_shape", default=3.0)
+    private_event: float = stored("private_event", default=10.0)
     rounding_cost: float = stored("rounding_cost", default=0.08)
     most_halved: float = stored("most_halved", default=0.25)
     outlier_margin: float = stored("outlier_margin", default=0.15)
@@ -68,7 +70,7 @@ class CloneThresholds:
         rarity = (self.major_fraction * n_all / n_cells) ** 0.5
         # Very noisy calls err independently, which the test of significance allows for.
         private = self.cells_of_errors * min(error_rate, self.outlier_margin) / n_cells
-        return max(self.min_divergence * max(part, rarity), private)
+        return max(self.min_divergence * max(part, rarity), part * private)
 
     def outlier_limit(self, usual: Any, *, strict: bool = False) -> Any:
         """Return the most errors that a sound cell has, given the usual ones. What varies less has a `strict` limit."""

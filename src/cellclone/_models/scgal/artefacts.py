@@ -7,6 +7,7 @@ from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import ploidy
 from .clones import CloneMixture
 from .evidence import clarity
+from .likelihood import LEAST_ERROR
 from .ploidy import fraction_where, nearest_multiples, residuals, scaled
 from .windows import PLOIDY_SLACK, SHORT_RUN
 
@@ -32,10 +33,15 @@ def own_events(
 
 
 def _noise_to_outweigh(mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> float:
-    """Return a group's errors and short runs if they are far above those of the `others`, and else 0."""
-    noise = mixture.error_rates + mixture.short_runs
-    is_noisy = noise[group] > mixture.thresholds.outlier_limit(np.median(noise[others]), strict=True)
-    return float(noise[group]) if is_noisy else 0
+    """Return a group's errors and short runs if they are far above those of the `others`, and else 0.
+
+    Early S phase adds less: twice the usual short runs, which, unlike a clone's short events, differ between cells.
+    """
+    thresholds, errors, short_runs = mixture.thresholds, mixture.error_rates, mixture.short_runs
+    noise = errors + short_runs
+    is_noisy = noise[group] > thresholds.outlier_limit(np.median(noise[others]), strict=True)
+    excess = min(short_runs[group] - 2 * np.median(short_runs[others]), errors[group] - np.median(errors[others]))
+    return float(noise[group]) if is_noisy or excess > 2 * LEAST_ERROR else 0
 
 
 def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
@@ -54,12 +60,13 @@ def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, 
     nearest, factors = nearest_multiples(states, profiles[others], sites.segment_length)
     sources = others[nearest]
     # Rounding hides odd states, so a true ancestor fits as well as a miscall does. Miscalls are fewer.
-    if np.median(factors % 1) > 0 and sizes[group] >= thresholds.most_halved * sizes[others].sum():
+    most_miscalls = min(thresholds.most_halved * sizes[others].sum(), sizes[np.unique(sources)].sum())
+    if np.median(factors % 1) > 0 and sizes[group] >= most_miscalls:
         return False
     error_rate = float(mixture.error_rates[group])
     needed = thresholds.least_divergence(sizes[group], sizes.sum(), error_rate)
     errors = fraction_where(residuals(states, scaled(profiles[sources], factors)) != 0, states, sites.segment_length)
-    fits = np.median(errors) < 2 * error_rate + needed
+    fits = np.median(errors) < error_rate + needed
     own = own_events(members, mixture, sources, factors)
     return bool(fits and own < max(needed, _noise_to_outweigh(mixture, group, sources)))
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import hypergeom
 
 from ..._arrays.blocks import row_slices
 from ..._arrays.sampling import probe_rows
@@ -55,23 +56,28 @@ def _doubled_lineages(
     doubled = np.flatnonzero((reasons == PLOIDY) & (placement.factor % 1 == 0))
     if len(doubled) < thresholds.min_cells:
         return []
+    subclones, factors = placement.subclone, placement.factor
+    expected = scaled(mixture.profiles[subclones, sites.totals], factors)
+    departures = residuals(genomes.values[:, sites.totals], expected)
     # Some sound cells show how often each departure happens by chance.
     sound = np.flatnonzero(reasons == SOUND)
     rows = np.append(doubled, sound[probe_rows(len(sound))])
-    values, subclones, factors = genomes.values[rows], placement.subclone[rows], placement.factor[rows]
-    departures = np.zeros_like(values)
-    expected = scaled(mixture.profiles[subclones, sites.totals], factors)
-    departures[:, sites.totals] = 2 + residuals(values[:, sites.totals], expected)
-    features = BinaryFeatures.of(departures, sites)
-    labels = search.find_subclones(features.read(departures), Judge(features, thresholds, judge.n_cells))
-    lineages = []
-    for members in ((labels == label) & (factors != 1) for label in np.unique(labels[: len(doubled)])):
-        own = own_events(values[members], mixture, subclones[members], factors[members])
-        if members.sum() >= thresholds.min_cells and own >= thresholds.least_divergence(
-            members.sum(), judge.n_cells, 0
-        ):
-            lineages.append(rows[members])
-    return lineages
+    values = np.zeros_like(genomes.values[rows])
+    values[:, sites.totals] = 2 + departures[rows]
+    features = BinaryFeatures.of(values, sites)
+    labels = search.find_subclones(features.read(values), Judge(features, thresholds, judge.n_cells))[: len(doubled)]
+
+    def is_lineage(members: NDArray[np.intp]) -> bool:
+        own = own_events(genomes.values[members], mixture, subclones[members], factors[members])
+        if len(members) < thresholds.min_cells or own < thresholds.least_divergence(len(members), judge.n_cells, 0):
+            return False
+        # Miscalls of a lineage too faint to have been found share its events too, but so do sound cells.
+        shared = np.rint(departures[members].mean(axis=0)) * sites.segment_length
+        n_carriers = len(members) + np.count_nonzero(2 * departures[sound] @ shared > np.abs(shared).sum())
+        by_chance = hypergeom.logsf(len(members) - 1, len(doubled) + len(sound), len(doubled), n_carriers)
+        return bool(by_chance < -2 * thresholds.chance_evidence)
+
+    return list(filter(is_lineage, (doubled[labels == label] for label in np.unique(labels))))
 
 
 def _clone_rule(mixture: CloneMixture, judge: Judge, witness: RnaWitness | None) -> Differ:
@@ -101,13 +107,18 @@ def find_clones(
     sample = genomes[_cells_to_fit(genomes, usable, sites, thresholds.min_cells)]
     signs, judge = features.read(sample.values), Judge(features, thresholds, len(sample))
 
-    labels = search.find_subclones(signs, judge)
-    mixture = CloneMixture.of(sample, labels, features, thresholds)
-    mixture = mixture[real_groups(mixture, sample.values, labels)]
-    placement = mixture.place(sample.values)
-    reasons = mixture.outlier_reasons(sample, placement)
+    sound = np.arange(len(sample))
+    # Many artefacts hide the differences between close clones, so the search is then repeated without them.
+    for _ in range(2):
+        searched, labels = sample[sound], search.find_subclones(signs[sound], judge)
+        mixture = CloneMixture.of(searched, labels, features, thresholds)
+        mixture = mixture[real_groups(mixture, searched.values, labels)]
+        placement = mixture.place(sample.values)
+        reasons = mixture.outlier_reasons(sample, placement)
+        sound = np.flatnonzero(reasons == SOUND)
+        if len(sound) > (1 - thresholds.major_fraction) * len(searched):
+            break
 
-    sound = np.flatnonzero(reasons == SOUND)
     rescued = _lone_normals(sample, reasons, mixture) + _doubled_lineages(sample, placement, reasons, mixture, judge)
     labels = search.merge_subclones(signs[sound], placement.subclone[sound], judge)
     if witness is not None:

@@ -45,13 +45,19 @@ def _segment_starts(windows: Windows, step_counts: NDArray[np.integer]) -> NDArr
 
 
 def _segment_states(states: NDArray[np.int8], starts: NDArray[np.intp]) -> NDArray[np.int8]:
-    """Return the rounded mean of each segment's known windows, as segments by cells."""
+    """Return the known state of each segment that is nearest to its mean, as segments by cells.
+
+    A rounded mean would give a doubled cell odd states across breakpoints, which look like events of its own.
+    """
     result = np.empty((len(starts), len(states)), np.int8)
+    base = HIGHEST_STATE + 1
     for segment, block in enumerate(np.split(np.ascontiguousarray(states.T), starts[1:])):
-        absent = (block == MISSING).sum(axis=0, dtype=np.int16)
-        known = len(block) - absent
-        means = (block.sum(axis=0, dtype=np.int16) + absent) / np.maximum(known, 1).astype(np.float32)
-        result[segment] = np.where(known > 0, means + 0.5, MISSING)
+        known = block != MISSING
+        n_known, total = known.sum(axis=0, dtype=np.int32), (block * known).sum(axis=0, dtype=np.int32)
+        # The state rides in the last digit of its distance, since `min` is far faster than `argmin`.
+        ranks = np.abs(block * n_known - total) * base + block
+        nearest = ranks.min(axis=0, where=known, initial=base**2 * len(block)) % base
+        result[segment] = np.where(n_known > 0, nearest, MISSING)
     return result
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from .windows import HIGHEST_STATE, MISSING
 
 # A caller that misjudges the ploidy multiplies every state by a ratio of small whole numbers.
-_WHOLE = np.arange(5) + 1
+_WHOLE = np.arange(4) + 1
 _RATIOS = np.unique(_WHOLE[:, None] / _WHOLE)
 FACTORS = _RATIOS[np.maximum(_RATIOS, 1 / _RATIOS) >= 1.5 - 1e-6].astype(np.float32)
 

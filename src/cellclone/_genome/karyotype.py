@@ -64,8 +64,8 @@ def is_normal(profiles: NDArray[Any], lengths: NDArray[Any], minor: NDArray[Any]
 
 
 def _median_copies(profiles: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-    values = pd.DataFrame(profiles[:, chosen], dtype=float)
-    return values.where(values >= 0).median(axis=1).to_numpy()
+    known = (profile[chosen & (profile >= 0)] for profile in profiles)
+    return np.array([np.median(values) if len(values) else np.nan for values in known])
 
 
 def sample_sex(profiles: NDArray[Any], bins: pd.DataFrame, sex: str = "auto") -> str:

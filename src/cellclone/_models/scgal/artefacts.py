@@ -38,10 +38,10 @@ def _noise_to_outweigh(mixture: CloneMixture, group: int, others: NDArray[np.int
     Early S phase adds less: twice the usual short runs, which, unlike a clone's short events, differ between cells.
     """
     thresholds, errors, short_runs = mixture.thresholds, mixture.error_rates, mixture.short_runs
-    noise = errors + short_runs
-    is_noisy = noise[group] > thresholds.outlier_limit(np.median(noise[others]), strict=True)
-    excess = min(short_runs[group] - 2 * np.median(short_runs[others]), errors[group] - np.median(errors[others]))
-    return float(noise[group]) if is_noisy or excess > 2 * LEAST_ERROR else 0
+    usual_errors, usual_runs = np.median(errors[others]), np.median(short_runs[others])
+    is_noisy = errors[group] > thresholds.outlier_limit(usual_errors, strict=True)
+    is_replicating = min(short_runs[group] - 2 * usual_runs, errors[group] - usual_errors) > 2 * LEAST_ERROR
+    return float(errors[group] + short_runs[group]) if is_noisy or is_replicating else 0
 
 
 def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
@@ -58,17 +58,18 @@ def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, 
     sites, thresholds, sizes = mixture.features.sites, mixture.thresholds, mixture.groups.sizes
     states, profiles = members[:, sites.totals], mixture.profiles[:, sites.totals]
     nearest, factors = nearest_multiples(states, profiles[others], sites.segment_length)
-    sources = others[nearest]
+    sources, factor = others[nearest], np.median(factors, keepdims=True)
     # Rounding hides odd states, so a true ancestor fits as well as a miscall does. Miscalls are fewer.
-    most_miscalls = min(thresholds.most_halved * sizes[others].sum(), sizes[np.unique(sources)].sum())
-    if np.median(factors % 1) > 0 and sizes[group] >= most_miscalls:
+    misfits = (residuals(profiles[group], scaled(profiles[others], factor)) != 0) @ sites.segment_length
+    n_descendants = sizes[others[misfits < misfits.min() + thresholds.outlier_margin]].sum()
+    if factor % 1 > 0 and sizes[group] >= thresholds.most_halved * n_descendants:
         return False
     error_rate = float(mixture.error_rates[group])
-    needed = thresholds.least_divergence(sizes[group], sizes.sum(), error_rate)
+    needed = thresholds.least_divergence(sizes[group], sizes.sum(), error_rate, thresholds.subclone_divergence)
     errors = fraction_where(residuals(states, scaled(profiles[sources], factors)) != 0, states, sites.segment_length)
-    fits = np.median(errors) < error_rate + needed
-    own = own_events(members, mixture, sources, factors)
-    return bool(fits and own < max(needed, _noise_to_outweigh(mixture, group, sources)))
+    if np.median(errors) < error_rate + needed:
+        return True
+    return own_events(members, mixture, sources, factors) < _noise_to_outweigh(mixture, group, sources)
 
 
 def real_groups(mixture: CloneMixture, values: NDArray[np.int8], labels: NDArray[np.intp]) -> NDArray[np.bool_]:

@@ -56,7 +56,7 @@ class CloneThresholds:
     temperature_shape: float = stored("temperature_shape", default=3.0)
     private_event: float = stored("private_event", default=10.0)
     rounding_cost: float = stored("rounding_cost", default=0.08)
-    most_halved: float = stored("most_halved", default=0.25)
+    most_halved: float = stored("most_halved", default=0.35)
     outlier_margin: float = stored("outlier_margin", default=0.15)
     rna_support: float = stored("rna_support", default=3.0)
 

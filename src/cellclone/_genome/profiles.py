@@ -14,8 +14,7 @@ _BLOCK_ENTRIES = 2**23
 
 def bins_of(var: pd.DataFrame) -> pd.DataFrame:
     """Return the `coordinates` of bins. Without any, bins are numbered from 1 along one chromosome, "genome"."""
-    places = coordinates(var)
-    if places is not None and places["chromosome"].notna().any():
+    if (places := coordinates(var)) is not None:
         return places
     numbers = np.arange(1, len(var) + 1)
     return pd.DataFrame(

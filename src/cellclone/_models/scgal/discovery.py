@@ -87,7 +87,7 @@ def _clone_rule(mixture: CloneMixture, judge: Judge, witness: RnaWitness | None)
     def are_clones(pair: GroupCounts, first: int, second: int) -> bool:
         if judge.are_clones(pair):
             return True
-        if placed is None or pair.sizes.min() < judge.thresholds.min_confirmed_cells or not judge.diverge(pair):
+        if placed is None or not judge.rna_may_confirm(pair):
             return False
         return placed().support(first, second) > judge.thresholds.rna_support
 

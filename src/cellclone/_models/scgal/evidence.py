@@ -93,9 +93,11 @@ class Judge:
         surplus = np.maximum(best - chance, 0).sum() - pair.label_cost()
         return Evidence(float(divergence), float(errors.mean()), float(surplus))
 
-    def diverge(self, pair: GroupCounts) -> bool:
-        """Tell whether two groups differ over enough of the genome to be clones, were they sure to differ."""
-        return self.evidence(pair).divergence >= self.thresholds.min_divergence
+    def rna_may_confirm(self, pair: GroupCounts) -> bool:
+        """Tell whether two groups would be clones if they surely differed, and are common enough to show in RNA."""
+        thresholds = self.thresholds
+        fewest = max(thresholds.min_confirmed_cells, thresholds.major_fraction * self.n_cells)
+        return pair.sizes.min() >= fewest and self.evidence(pair).divergence >= thresholds.min_divergence
 
     def are_subclones(self, pair: GroupCounts) -> bool:
         """Tell whether two groups differ by more than errors, and enough to be kept apart at the fine level."""

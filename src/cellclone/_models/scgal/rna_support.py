@@ -48,7 +48,7 @@ def _candidate_splits(signs: NDArray[np.int8], judge: Judge) -> list[NDArray[np.
     """Return the likeliest splits of a group, unless it is large enough for its DNA to decide."""
     if len(probe_rows(len(signs))) < len(signs):
         return []
-    return list(islice((side for side, pair in search.splits(signs, judge) if judge.diverge(pair)), _TRIES))
+    return list(islice((side for side, pair in search.splits(signs, judge) if judge.rna_may_confirm(pair)), _TRIES))
 
 
 def split_by_rna(

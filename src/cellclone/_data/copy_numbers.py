@@ -10,6 +10,7 @@ from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 
 from .._arrays.blocks import row_slices
+from .._arrays.sampling import probe_rows
 from .._genome.coordinates import coordinates
 from .modalities import select_features, select_matrix
 from .results import SCALES_KEY, recorded_scale, scale_record
@@ -17,6 +18,7 @@ from .rows import dense, row_major
 from .scales import Scale, appearance, look_alike, probed_rows
 
 _APPEARANCE_KEY = "X_as_read"
+_PROBED_BINS = 3000
 # The largest amplifications have some hundreds of copies.
 _MOST_COPIES = 10_000
 _LOG_RATIOS = "The values are log ratios, not copy numbers. Convert them with `cc.pp.call_states` or `ploidy * {}`"
@@ -80,8 +82,8 @@ class CopyNumbers:
         return ((rows, self.read(rows)) for rows in row_slices(self.shape[0], self.source.shape[1], 2**22))
 
     def probe(self) -> NDArray[np.float32]:
-        """Return the few rows by which the scale is judged."""
-        return self.read(probed_rows(self.shape[0]))
+        """Return the few rows, and the evenly spaced bins, by which the scale is judged."""
+        return self.read(probed_rows(self.shape[0]))[:, probe_rows(self.shape[1], _PROBED_BINS)]
 
 
 def open_matrix(

@@ -45,12 +45,16 @@ def _noise_to_outweigh(mixture: CloneMixture, group: int, others: NDArray[np.int
 
 
 def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
-    """Tell whether a group's cells differ from each other by more than they differ together from a calmer group."""
+    """Tell whether a group's cells differ from each other by more than from a calmer group, at any ploidy."""
     sites = mixture.features.sites
     profiles = mixture.profiles[:, sites.totals]
-    nearest = np.full(len(members), others[((profiles[others] != profiles[group]) @ sites.segment_length).argmin()])
-    own = own_events(members, mixture, nearest, np.ones(len(members), np.float32))
-    return own < _noise_to_outweigh(mixture, group, nearest)
+    nearest = np.full(len(members), ((profiles[others] != profiles[group]) @ sites.segment_length).argmin())
+    at_own_ploidy = nearest, np.ones(len(members), np.float32)
+    at_another = nearest_multiples(members[:, sites.totals], profiles[others], sites.segment_length)
+    return any(
+        own_events(members, mixture, others[sources], factors) < _noise_to_outweigh(mixture, group, others[sources])
+        for sources, factors in (at_own_ploidy, at_another)
+    )
 
 
 def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
@@ -67,9 +71,7 @@ def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, 
     error_rate = float(mixture.error_rates[group])
     needed = thresholds.least_divergence(sizes[group], sizes.sum(), error_rate, thresholds.subclone_divergence)
     errors = fraction_where(residuals(states, scaled(profiles[sources], factors)) != 0, states, sites.segment_length)
-    if np.median(errors) < error_rate + needed:
-        return True
-    return own_events(members, mixture, sources, factors) < _noise_to_outweigh(mixture, group, sources)
+    return bool(np.median(errors) < error_rate + needed)
 
 
 def real_groups(mixture: CloneMixture, values: NDArray[np.int8], labels: NDArray[np.intp]) -> NDArray[np.bool_]:

@@ -113,6 +113,11 @@ class CloneMixture:
         minor = self.profiles[:, sites.minor] if sites.n_tracks > 1 else None
         return is_normal(self.profiles[:, sites.totals], sites.autosomal_length, minor)
 
+    @property
+    def usual_error(self) -> float:
+        """The error rate of a typical cell."""
+        return float(np.average(self.error_rates, weights=self.groups.sizes))
+
     @cached_property
     def _of_clones(self) -> Likelihood:
         return Likelihood.of(self.groups.joined(self.clone_of), self.features, self.thresholds)
@@ -129,8 +134,7 @@ class CloneMixture:
         nearest = self.profiles[self._of_subclones.log_posterior(fine).argmax(axis=1), totals]
         wrong = residuals(values[:, totals], nearest if factor == 1 else scaled(nearest, factors)) != 0
         error_rate = fraction_where(wrong, values[:, totals], features.sites.segment_length)
-        usual = np.average(self.error_rates, weights=self.groups.sizes)
-        noise = np.sqrt(np.maximum((error_rate + LEAST_ERROR) / (usual + LEAST_ERROR), 1))
+        noise = np.sqrt(np.maximum((error_rate + LEAST_ERROR) / (self.usual_error + LEAST_ERROR), 1))
         probabilities = softmax(self._of_clones.log_posterior(coarse, noise), axis=1)
         within = self.clone_of == probabilities.argmax(axis=1)[:, None]
         subclone = np.where(within, self._of_subclones.log_posterior(fine, noise), -np.inf).argmax(axis=1)

@@ -35,6 +35,14 @@ def _cells_to_fit(genomes: Genomes, usable: NDArray[np.intp], sites: Sites, min_
     return np.union1d(evenly_spaced(usable), usable[farthest])
 
 
+def _with_relatives(genomes: Genomes, rows: NDArray[np.intp], mixture: CloneMixture) -> NDArray[np.intp]:
+    """Return those of the cells in `rows` that are close to enough of the others to be a lineage, and not noise."""
+    sites, thresholds = mixture.features.sites, mixture.thresholds
+    states = genomes.values[rows, sites.totals]
+    close = squared_distances(states, states, sites.segment_length) < thresholds.outlier_limit(mixture.usual_error)
+    return rows[close.sum(axis=1) >= thresholds.min_cells]
+
+
 def _lone_normals(genomes: Genomes, reasons: NDArray[np.intp], mixture: CloneMixture) -> list[NDArray[np.intp]]:
     """Find normal cells that were too few to found a group: the normal genome is known without them."""
     sites = mixture.features.sites
@@ -107,17 +115,19 @@ def find_clones(
     sample = genomes[_cells_to_fit(genomes, usable, sites, thresholds.min_cells)]
     signs, judge = features.read(sample.values), Judge(features, thresholds, len(sample))
 
-    sound = np.arange(len(sample))
-    # Many artefacts hide the differences between close clones, so the search is then repeated without them.
+    searched, start = np.arange(len(sample)), None
+    # Many artefacts hide the differences between clones, so the search then goes on without them.
     for _ in range(2):
-        searched, labels = sample[sound], search.find_subclones(signs[sound], judge)
-        mixture = CloneMixture.of(searched, labels, features, thresholds)
-        mixture = mixture[real_groups(mixture, searched.values, labels)]
+        labels = search.find_subclones(signs[searched], judge, start)
+        mixture = CloneMixture.of(sample[searched], labels, features, thresholds)
+        mixture = mixture[real_groups(mixture, sample.values[searched], labels)]
         placement = mixture.place(sample.values)
         reasons = mixture.outlier_reasons(sample, placement)
         sound = np.flatnonzero(reasons == SOUND)
         if len(sound) > (1 - thresholds.major_fraction) * len(searched):
             break
+        searched = np.union1d(sound, _with_relatives(sample, np.flatnonzero(reasons == DISTANT), mixture))
+        start = placement.subclone[searched]
 
     rescued = _lone_normals(sample, reasons, mixture) + _doubled_lineages(sample, placement, reasons, mixture, judge)
     labels = search.merge_subclones(signs[sound], placement.subclone[sound], judge)

@@ -133,9 +133,9 @@ def merge_subclones(signs: Signs, labels: Labels, judge: Judge) -> Labels:
     return merged(GroupCounts.count(signs, labels), judge.features.weight, judge.are_subclones)[labels]
 
 
-def find_subclones(signs: Signs, judge: Judge) -> Labels:
-    """Start from one group, and twice split whatever can be split, reassign the cells and merge."""
-    labels = np.zeros(len(signs), np.intp)
+def find_subclones(signs: Signs, judge: Judge, start: Labels | None = None) -> Labels:
+    """From the `start`, or else one group, twice split whatever can be split, reassign the cells and merge."""
+    labels = np.zeros(len(signs), np.intp) if start is None else compact(start)
     indivisible: set[bytes] = set()
     for _ in range(2):
         n_before = n_groups = int(labels.max()) + 1

@@ -149,7 +149,10 @@ class CloneMixture:
         # Halfway between two states either is right, which says nothing for the factor.
         decisive = np.where(expected - np.floor(expected) == 0.5, np.int8(MISSING), states)
         errors = fraction_where(residuals(states, expected) != 0, decisive, sites.segment_length)
-        cost = np.where(factors % 1 > 0, self.thresholds.rounding_cost, LEAST_ERROR)
+        # An ancestor can pass for a rounding of its descendants, which a normal genome cannot.
+        cost = np.where(
+            (factors % 1 > 0) & ~self.normal[placement.subclone], self.thresholds.rounding_cost, LEAST_ERROR
+        )
         miscalled = errors + cost < placement.error_rate
         for factor in np.unique(factors[miscalled]):
             rows = np.flatnonzero(miscalled & (factors == factor))

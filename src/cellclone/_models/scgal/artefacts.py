@@ -32,16 +32,16 @@ def own_events(
     return float(clear @ sites.segment_length)
 
 
-def _noise_to_outweigh(mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> float:
-    """Return a group's errors and short runs if they are far above those of the `others`, and else 0.
+def noise_to_outweigh(group: CloneMixture, others: CloneMixture) -> float:
+    """Return one group's errors and short runs if they are far above those of the `others`, and else 0.
 
     Early S phase adds less: twice the usual short runs, which, unlike a clone's short events, differ between cells.
     """
-    thresholds, errors, short_runs = mixture.thresholds, mixture.error_rates, mixture.short_runs
-    usual_errors, usual_runs = np.median(errors[others]), np.median(short_runs[others])
-    is_noisy = errors[group] > thresholds.outlier_limit(usual_errors, strict=True)
-    is_replicating = min(short_runs[group] - 2 * usual_runs, errors[group] - usual_errors) > 2 * LEAST_ERROR
-    return float(errors[group] + short_runs[group]) if is_noisy or is_replicating else 0
+    errors, usual_errors = group.error_rates.item(), np.median(others.error_rates)
+    short_runs, usual_runs = group.short_runs.item(), np.median(others.short_runs)
+    is_noisy = errors > group.thresholds.outlier_limit(usual_errors, strict=True)
+    is_replicating = min(short_runs - 2 * usual_runs, errors - usual_errors) > 2 * LEAST_ERROR
+    return errors + short_runs if is_noisy or is_replicating else 0
 
 
 def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
@@ -51,10 +51,11 @@ def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int,
     nearest = np.full(len(members), ((profiles[others] != profiles[group]) @ sites.segment_length).argmin())
     at_own_ploidy = nearest, np.ones(len(members), np.float32)
     at_another = nearest_multiples(members[:, sites.totals], profiles[others], sites.segment_length)
-    return any(
-        own_events(members, mixture, others[sources], factors) < _noise_to_outweigh(mixture, group, others[sources])
-        for sources, factors in (at_own_ploidy, at_another)
-    )
+    for sources, factors in (at_own_ploidy, at_another):
+        noise = noise_to_outweigh(mixture[[group]], mixture[others[np.unique(sources)]])
+        if noise and own_events(members, mixture, others[sources], factors) < noise:
+            return True
+    return False
 
 
 def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:

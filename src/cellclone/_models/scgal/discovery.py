@@ -11,7 +11,7 @@ from ..._arrays.blocks import row_slices
 from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import altered_fraction
 from . import search
-from .artefacts import own_events, real_groups
+from .artefacts import noise_to_outweigh, own_events, real_groups
 from .clones import CloneMixture, ClonePlacement
 from .evidence import Judge
 from .features import BinaryFeatures, Sites
@@ -39,7 +39,8 @@ def _with_relatives(genomes: Genomes, rows: NDArray[np.intp], mixture: CloneMixt
     """Return those of the cells in `rows` that are close to enough of the others to be a lineage, and not noise."""
     sites, thresholds = mixture.features.sites, mixture.thresholds
     states = genomes.values[rows, sites.totals]
-    close = squared_distances(states, states, sites.segment_length) < thresholds.outlier_limit(mixture.usual_error)
+    limit = thresholds.outlier_limit(np.average(mixture.error_rates, weights=mixture.groups.sizes))
+    close = squared_distances(states, states, sites.segment_length) < limit
     return rows[close.sum(axis=1) >= thresholds.min_cells]
 
 
@@ -76,8 +77,12 @@ def _doubled_lineages(
     labels = search.find_subclones(features.read(values), Judge(features, thresholds, judge.n_cells))[: len(doubled)]
 
     def is_lineage(members: NDArray[np.intp]) -> bool:
+        if len(members) < thresholds.min_cells:
+            return False
+        lineage = CloneMixture.of(genomes[members], np.zeros_like(members), mixture.features, thresholds)
+        noise = noise_to_outweigh(lineage, mixture[np.unique(subclones[members])])
         own = own_events(genomes.values[members], mixture, subclones[members], factors[members])
-        if len(members) < thresholds.min_cells or own < thresholds.least_divergence(len(members), judge.n_cells, 0):
+        if own < max(noise, thresholds.least_divergence(len(members), judge.n_cells, 0)):
             return False
         # Miscalls of a lineage too faint to have been found share its events too, but so do sound cells.
         shared = np.rint(departures[members].mean(axis=0)) * sites.segment_length
@@ -115,10 +120,10 @@ def find_clones(
     sample = genomes[_cells_to_fit(genomes, usable, sites, thresholds.min_cells)]
     signs, judge = features.read(sample.values), Judge(features, thresholds, len(sample))
 
-    searched, start = np.arange(len(sample)), None
-    # Many artefacts hide the differences between clones, so the search then goes on without them.
+    searched = np.arange(len(sample))
+    # Many artefacts hide the differences between clones, so the search is then repeated without them.
     for _ in range(2):
-        labels = search.find_subclones(signs[searched], judge, start)
+        labels = search.find_subclones(signs[searched], judge)
         mixture = CloneMixture.of(sample[searched], labels, features, thresholds)
         mixture = mixture[real_groups(mixture, sample.values[searched], labels)]
         placement = mixture.place(sample.values)
@@ -127,7 +132,6 @@ def find_clones(
         if len(sound) > (1 - thresholds.major_fraction) * len(searched):
             break
         searched = np.union1d(sound, _with_relatives(sample, np.flatnonzero(reasons == DISTANT), mixture))
-        start = placement.subclone[searched]
 
     rescued = _lone_normals(sample, reasons, mixture) + _doubled_lineages(sample, placement, reasons, mixture, judge)
     labels = search.merge_subclones(signs[sound], placement.subclone[sound], judge)

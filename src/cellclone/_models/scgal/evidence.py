@@ -28,14 +28,15 @@ class Evidence:
 
     Attributes
     ----------
-    divergence, error_rate
-        The fraction of the genome over which the groups differ, and over which a cell differs from its own.
+    divergence, error_rates
+        The fraction of the genome over which the groups differ, and over which a cell of the smaller and a cell of
+        the larger differ from their own.
     surplus
         The nats by which the split explains the cells better than recurrent errors do.
     """
 
     divergence: float
-    error_rate: float
+    error_rates: NDArray[np.floating]
     surplus: float
 
 
@@ -70,7 +71,7 @@ class Judge:
         rates = (pair.yes + pooled) / (pair.known + 1)
         found = np.flatnonzero(clarity(rates[0] - rates[1]))
         if not len(found):
-            return Evidence(0, 0, -np.inf)
+            return Evidence(0, np.zeros(2), -np.inf)
         gaps = rates[0, found] - rates[1, found]
         lengths = features.length[found] * clarity(gaps)
         by_segment = np.bincount(features.segment[found], lengths, len(features.sites.starts))
@@ -91,7 +92,7 @@ class Judge:
         # Noisier cells have each error more often, so they share more by chance.
         chance = thresholds.chance_evidence + pair.sizes[0] * max(0, np.log(errors[0] / errors[1]))
         surplus = np.maximum(best - chance, 0).sum() - pair.label_cost()
-        return Evidence(float(divergence), float(errors.mean()), float(surplus))
+        return Evidence(float(divergence), errors, float(surplus))
 
     def rna_may_confirm(self, pair: GroupCounts) -> bool:
         """Tell whether two groups would be clones if they surely differed, and are common enough to show in RNA."""
@@ -105,18 +106,19 @@ class Judge:
         if n_cells < thresholds.min_cells:
             return False
         evidence = self.evidence(pair)
-        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rate, thresholds.subclone_divergence)
+        error_rate = evidence.error_rates.mean()
+        needed = thresholds.least_divergence(n_cells, self.n_cells, error_rate, thresholds.subclone_divergence)
         return evidence.surplus > 0 and evidence.divergence >= needed
 
     def are_clones(self, pair: GroupCounts) -> bool:
         """Tell whether two groups of subclones are clones.
 
-        An unstable tumour starts small lineages all the time, so a minor group must also stand out from those.
+        An unstable tumour starts small lineages all the time, so a minor group must also stand out from those. Noisier
+        cells share some of their errors, so a group must outweigh half of its extra errors too.
         """
         thresholds, n_cells, evidence = self.thresholds, float(pair.sizes.min()), self.evidence(pair)
-        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rate)
+        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rates.mean())
         shortfall = 1 - n_cells / max(thresholds.major_fraction * self.n_cells, 1)
-        crowding = thresholds.crowding * shortfall * self.n_minor / n_cells
-        return evidence.divergence >= max(
-            needed, min(thresholds.min_divergence * crowding, thresholds.ample_divergence)
-        )
+        crowding = thresholds.min_divergence * thresholds.crowding * shortfall * self.n_minor / n_cells
+        extra_errors = np.subtract(*evidence.error_rates)
+        return bool(evidence.divergence >= max(needed, min(crowding, thresholds.ample_divergence), extra_errors / 2))

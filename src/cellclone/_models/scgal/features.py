@@ -41,11 +41,13 @@ def _segment_starts(windows: Windows, step_counts: NDArray[np.integer]) -> NDArr
     sizes = np.diff(starts, append=len(opens))
     pieces = np.ceil(np.add.reduceat(windows.length, starts) * N_PIECES).clip(1, sizes).astype(int)
     cuts = [start + np.arange(count) * size // count for start, size, count in zip(starts, sizes, pieces, strict=True)]
-    return np.concatenate(cuts)
+    starts = np.concatenate(cuts)
+    # Of two windows neither can outvote the other, and the tie would double the gains that noise leaves.
+    return np.union1d(starts, starts[np.diff(starts, append=len(opens)) == 2] + 1)
 
 
 def _segment_states(states: NDArray[np.int8], starts: NDArray[np.intp]) -> NDArray[np.int8]:
-    """Return the known state of each segment that is nearest to its mean, as segments by cells.
+    """Return the known state of each segment that is nearest to its mean, or the higher of two, as segments by cells.
 
     A rounded mean would give a doubled cell odd states across breakpoints, which look like events of its own.
     """
@@ -55,8 +57,8 @@ def _segment_states(states: NDArray[np.int8], starts: NDArray[np.intp]) -> NDArr
         known = block != MISSING
         n_known, total = known.sum(axis=0, dtype=np.int32), (block * known).sum(axis=0, dtype=np.int32)
         # The state rides in the last digit of its distance, since `min` is far faster than `argmin`.
-        ranks = np.abs(block * n_known - total) * base + block
-        nearest = ranks.min(axis=0, where=known, initial=base**2 * len(block)) % base
+        ranks = np.abs(block * n_known - total) * base + (HIGHEST_STATE - block)
+        nearest = HIGHEST_STATE - ranks.min(axis=0, where=known, initial=base**2 * len(block)) % base
         result[segment] = np.where(n_known > 0, nearest, MISSING)
     return result
 

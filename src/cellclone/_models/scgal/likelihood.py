@@ -64,22 +64,13 @@ class Likelihood:
         scores = if_yes[:, telling] * weight, if_no[:, telling] * weight
         return cls(telling, features.region[telling], *scores, np.log(groups.sizes), thresholds)
 
-    def misfits(self, signs: NDArray[np.int8]) -> NDArray[np.float32]:
-        """Return by how much each group falls short of the best in each region, from cells by the telling features."""
-        scores = regional_scores(signs, self.if_yes, self.if_no, self.region)
-        return np.subtract(scores.max(axis=1, keepdims=True), scores, out=scores)
-
-    def log_posterior(
-        self, misfits: NDArray[np.float32], noise: NDArray[np.float32] | float = 1
-    ) -> NDArray[np.float32]:
-        """Return cells by groups, up to a constant. A cell's misfits count less by its `noise`.
+    def log_posterior(self, signs: NDArray[np.int8]) -> NDArray[np.float32]:
+        """Return cells by groups, up to a constant, from cells by the telling features.
 
         Averaged over the unknown temperature of its region, a misfit costs only its logarithm, as under Student's t.
         So a short event counts nearly as much as a long one, which one error could explain as well.
         """
         shape, temperature = self.thresholds.temperature_shape, self.thresholds.temperature
-        return self.log_prior - shape * np.log1p(misfits / (noise * shape * temperature)).sum(axis=0).T
-
-    def likeliest(self, signs: NDArray[np.int8]) -> NDArray[np.intp]:
-        """Return the group of each row of cells by all features."""
-        return self.log_posterior(self.misfits(signs.take(self.telling, axis=1))).argmax(axis=1)
+        scores = regional_scores(signs, self.if_yes, self.if_no, self.region)
+        misfits = scores.max(axis=1, keepdims=True) - scores
+        return self.log_prior - shape * np.log1p(misfits / (shape * temperature)).sum(axis=0).T

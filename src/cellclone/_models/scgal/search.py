@@ -26,7 +26,8 @@ def reassign(signs: Signs, labels: Labels, judge: Judge) -> Labels:
     for _ in range(_EM_STEPS):
         groups = GroupCounts.count(signs, labels)
         kept = groups[groups.sizes >= min(judge.thresholds.min_cells, groups.sizes.max())]
-        moved = Likelihood.of(kept, judge.features, judge.thresholds).likeliest(signs)
+        likelihood = Likelihood.of(kept, judge.features, judge.thresholds)
+        moved = likelihood.log_posterior(signs.take(likelihood.telling, axis=1)).argmax(axis=1)
         if (moved == labels).all():
             break
         labels = compact(moved)
@@ -133,9 +134,9 @@ def merge_subclones(signs: Signs, labels: Labels, judge: Judge) -> Labels:
     return merged(GroupCounts.count(signs, labels), judge.features.weight, judge.are_subclones)[labels]
 
 
-def find_subclones(signs: Signs, judge: Judge, start: Labels | None = None) -> Labels:
-    """From the `start`, or else one group, twice split whatever can be split, reassign the cells and merge."""
-    labels = np.zeros(len(signs), np.intp) if start is None else compact(start)
+def find_subclones(signs: Signs, judge: Judge) -> Labels:
+    """Start from one group, and twice split whatever can be split, reassign the cells and merge."""
+    labels = np.zeros(len(signs), np.intp)
     indivisible: set[bytes] = set()
     for _ in range(2):
         n_before = n_groups = int(labels.max()) + 1

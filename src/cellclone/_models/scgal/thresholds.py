@@ -53,7 +53,7 @@ class CloneThresholds:
     chance_evidence: float = stored("chance_evidence", default=4.0)
     recurrent_error: float = stored("recurrent_error", default=0.015)
     temperature: float = stored("temperature", default=1.5)
-    temperature_shape: float = stored("temperature_shape", default=3.0)
+    temperature_shape: float = stored("temperature_shape", default=4.0)
     private_event: float = stored("private_event", default=10.0)
     rounding_cost: float = stored("rounding_cost", default=0.08)
     most_halved: float = stored("most_halved", default=0.35)
@@ -70,7 +70,7 @@ class CloneThresholds:
         rarity = (self.major_fraction * n_all / n_cells) ** 0.5
         # Very noisy calls err independently, which the test of significance allows for.
         private = self.cells_of_errors * min(error_rate, self.outlier_margin) / n_cells
-        return max(self.min_divergence * max(part, rarity), part * private)
+        return max(self.min_divergence * max(part, rarity), private if rarity > 1 else part * private)
 
     def outlier_limit(self, usual: Any, *, strict: bool = False) -> Any:
         """Return the most errors that a sound cell has, given the usual ones. What varies less has a `strict` limit."""

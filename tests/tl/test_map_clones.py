@@ -187,8 +187,8 @@ def test_the_stored_names_are_those_of_the_format(reference):
         "clones/features/sites": "segment_starts breakpoint_windows breakpoint_signs n_tracks",
         "clones/features/sites/windows": "of_bin chromosome length autosomal smoothing",
         "clones/thresholds": "min_cells min_divergence major_fraction crowding ample_divergence cells_of_errors "
-        "subclone_divergence chance_evidence recurrent_error temperature temperature_shape private_event rounding_cost most_halved "
-        "outlier_margin rna_support",
+        "subclone_divergence chance_evidence recurrent_error temperature temperature_shape private_event "
+        "rounding_cost most_halved outlier_margin rna_support",
         "encoder": "sizes",
         "encoder/inputs": "columns mean scale",
     }

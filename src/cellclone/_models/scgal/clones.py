@@ -113,6 +113,11 @@ class CloneMixture:
         minor = self.profiles[:, sites.minor] if sites.n_tracks > 1 else None
         return is_normal(self.profiles[:, sites.totals], sites.autosomal_length, minor)
 
+    @property
+    def usual_error(self) -> float:
+        """The error rate of a typical cell."""
+        return float(np.average(self.error_rates, weights=self.groups.sizes))
+
     @cached_property
     def _of_clones(self) -> Likelihood:
         return Likelihood.of(self.groups.joined(self.clone_of), self.features, self.thresholds)
@@ -123,16 +128,18 @@ class CloneMixture:
 
     def _place_at(self, values: NDArray[np.int8], factor: float) -> ClonePlacement:
         features, totals = self.features, self.features.sites.totals
-        coarse, fine = (
-            level.log_posterior(features.read(values, level.telling, factor))
-            for level in (self._of_clones, self._of_subclones)
-        )
-        subclone = np.where(self.clone_of == coarse.argmax(axis=1)[:, None], fine, -np.inf).argmax(axis=1)
+        coarse = self._of_clones.misfits(features.read(values, self._of_clones.telling, factor))
+        fine = self._of_subclones.misfits(features.read(values, self._of_subclones.telling, factor))
         factors = np.full(len(values), factor, np.float32)
-        nearest = self.profiles[fine.argmax(axis=1), totals]
+        nearest = self.profiles[self._of_subclones.log_posterior(fine).argmax(axis=1), totals]
         wrong = residuals(values[:, totals], nearest if factor == 1 else scaled(nearest, factors)) != 0
         error_rate = fraction_where(wrong, values[:, totals], features.sites.segment_length)
-        return ClonePlacement(subclone, softmax(coarse, axis=1).max(axis=1).astype(np.float32), factors, error_rate)
+        # The misfits of a noisy cell count less, or chance would lead it to a rare clone.
+        noise = np.maximum(error_rate / (2 * self.usual_error + LEAST_ERROR), 1)
+        probabilities = softmax(self._of_clones.log_posterior(coarse / noise), axis=1)
+        within = self.clone_of == probabilities.argmax(axis=1)[:, None]
+        subclone = np.where(within, self._of_subclones.log_posterior(fine / noise), -np.inf).argmax(axis=1)
+        return ClonePlacement(subclone, probabilities.max(axis=1).astype(np.float32), factors, error_rate)
 
     def _place_block(self, values: NDArray[np.int8]) -> ClonePlacement:
         sites = self.features.sites

@@ -39,7 +39,7 @@ def _with_relatives(genomes: Genomes, rows: NDArray[np.intp], mixture: CloneMixt
     """Return those of the cells in `rows` that are close to enough of the others to be a lineage, and not noise."""
     sites, thresholds = mixture.features.sites, mixture.thresholds
     states = genomes.values[rows, sites.totals]
-    limit = thresholds.outlier_limit(np.average(mixture.error_rates, weights=mixture.groups.sizes))
+    limit = thresholds.outlier_limit(mixture.usual_error)
     close = squared_distances(states, states, sites.segment_length) < limit
     return rows[close.sum(axis=1) >= thresholds.min_cells]
 

@@ -64,13 +64,16 @@ class Likelihood:
         scores = if_yes[:, telling] * weight, if_no[:, telling] * weight
         return cls(telling, features.region[telling], *scores, np.log(groups.sizes), thresholds)
 
-    def log_posterior(self, signs: NDArray[np.int8]) -> NDArray[np.float32]:
-        """Return cells by groups, up to a constant, from cells by the telling features.
+    def misfits(self, signs: NDArray[np.int8]) -> NDArray[np.float32]:
+        """Return by how much each group falls short of the best in each region, from cells by the telling features."""
+        scores = regional_scores(signs, self.if_yes, self.if_no, self.region)
+        return np.subtract(scores.max(axis=1, keepdims=True), scores, out=scores)
+
+    def log_posterior(self, misfits: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return cells by groups, up to a constant.
 
         Averaged over the unknown temperature of its region, a misfit costs only its logarithm, as under Student's t.
         So a short event counts nearly as much as a long one, which one error could explain as well.
         """
         shape, temperature = self.thresholds.temperature_shape, self.thresholds.temperature
-        scores = regional_scores(signs, self.if_yes, self.if_no, self.region)
-        misfits = scores.max(axis=1, keepdims=True) - scores
         return self.log_prior - shape * np.log1p(misfits / (shape * temperature)).sum(axis=0).T

@@ -27,7 +27,7 @@ def reassign(signs: Signs, labels: Labels, judge: Judge) -> Labels:
         groups = GroupCounts.count(signs, labels)
         kept = groups[groups.sizes >= min(judge.thresholds.min_cells, groups.sizes.max())]
         likelihood = Likelihood.of(kept, judge.features, judge.thresholds)
-        moved = likelihood.log_posterior(signs.take(likelihood.telling, axis=1)).argmax(axis=1)
+        moved = likelihood.log_posterior(likelihood.misfits(signs.take(likelihood.telling, axis=1))).argmax(axis=1)
         if (moved == labels).all():
             break
         labels = compact(moved)
@@ -86,7 +86,8 @@ def _proposals(
         if len(chosen) < _PROPOSALS and not tried[start]:
             chosen.append(start)
             overlaps = starts @ starts[start]
-            tried |= overlaps > 0.5 * (sizes + sizes[start] - overlaps)
+            # Starts are alike if they share twice as many cells as they differ in.
+            tried |= overlaps > 2 * (sizes + sizes[start] - 2 * overlaps)
     return starts[chosen].T
 
 

@@ -53,7 +53,7 @@ class CloneThresholds:
     chance_evidence: float = stored("chance_evidence", default=4.0)
     recurrent_error: float = stored("recurrent_error", default=0.015)
     temperature: float = stored("temperature", default=1.5)
-    temperature_shape: float = stored("temperature_shape", default=4.0)
+    temperature_shape: float = stored("temperature_shape", default=3.0)
     private_event: float = stored("private_event", default=10.0)
     rounding_cost: float = stored("rounding_cost", default=0.08)
     most_halved: float = stored("most_halved", default=0.35)

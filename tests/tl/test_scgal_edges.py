@@ -71,6 +71,24 @@ def test_a_doubled_clone_of_one_percent_is_told_from_as_many_miscalls(seed):
 
 
 @SEEDS
+def test_a_doubled_clone_needs_only_two_short_arms(seed):
+    dna = simulate(n_cells=1000, rng=seed)
+    dna.X[:20] *= 2
+    dna.X[:10, on(dna, "8", "12") & (dna.var["end"] <= 36e6).to_numpy() & (dna.X[0] > 0)] -= 1
+    obs = fit(dna).obs
+    assert (obs["scgal"].nunique(), members(obs, 0)) == (2, list(range(10)))
+
+
+@SEEDS
+def test_cells_with_only_the_longer_event_of_a_rare_clone_stay_out_of_it(seed):
+    dna = simulate(n_cells=1000, rng=seed)
+    dna.X[:18, on(dna, "3")] += 1
+    dna.X[:10, on(dna, "21")] += 1
+    subclones = fit(dna).obs["scgal_subclone"]
+    assert not subclones[10:18].isin(subclones[:10].mode()).any()
+
+
+@SEEDS
 def test_a_whole_clone_that_doubled_stays_a_clone(seed):
     dna = simulate(n_clones=3, rng=seed)
     dna.X[(dna.obs["clone"] == "C").to_numpy()] *= 2
@@ -202,6 +220,33 @@ def test_the_four_cell_lineage_of_navins_t10_is_a_clone(real):
 def test_the_cells_that_chisel_left_unassigned_are_no_clone(real):
     obs = fit(real("cn/chisel_p2_dna")).obs.query("~scgal_outlier")
     assert obs["clone"].isna().groupby(obs["scgal"], observed=True).mean().max() < 0.5
+
+
+def with_noise(dna, n_noisy, seed):
+    """The last cells have a random error in each of 25 parts of the genome."""
+    parts = np.arange(dna.n_vars) * 25 // dna.n_vars
+    dna.X[-n_noisy:] = np.maximum(
+        dna.X[-n_noisy:] + np.random.default_rng(seed).normal(0, 1, (n_noisy, 25)).round()[:, parts], 0
+    )
+    return dna
+
+
+@SEEDS
+def test_a_third_of_noisy_cells_hide_none_of_the_close_clones_of_sa919(real, seed):
+    dna = real("cn/sa919_met_dna")[seed::10].copy()
+    clean = fit(dna[:-200]).obs["scgal"]
+    obs = fit(with_noise(dna, 200, seed)).obs
+    assert obs["scgal_outlier"][-200:].all()
+    assert cc.metrics.ari(clean, obs["scgal"][:-200]) > 0.9
+
+
+@SEEDS
+def test_doubled_calls_of_coarse_bins_have_no_events_of_their_own(real, seed):
+    dna = real("cn/s0e_seacon_dna")
+    dna = dna[dna.obs["clone"] == "Clone199"][seed::3].copy()
+    for values in (dna.X, dna.layers["cn_a"], dna.layers["cn_b"]):
+        values[:40] *= 2
+    assert fit(dna).obs["scgal_outlier"][:40].all()
 
 
 def test_halved_tumour_cells_of_s0e_are_not_normal(real):

@@ -83,9 +83,9 @@ def test_a_doubled_clone_needs_only_two_short_arms(seed):
 def test_cells_with_only_the_longer_event_of_a_rare_clone_stay_out_of_it(seed):
     dna = simulate(n_cells=1000, rng=seed)
     dna.X[:18, on(dna, "3")] += 1
+    dna.X[:18, on(dna, "21")] = np.median(dna.X[:, on(dna, "21")], axis=0)
     dna.X[:10, on(dna, "21")] += 1
-    subclones = fit(dna).obs["scgal_subclone"]
-    assert not subclones[10:18].isin(subclones[:10].mode()).any()
+    assert members(fit(dna).obs, 0) == list(range(10))
 
 
 @SEEDS

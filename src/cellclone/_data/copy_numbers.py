@@ -121,13 +121,13 @@ def _scale(adata: AnnData, values: CopyNumbers, is_x: bool) -> Scale:
     return cast("Scale", now["scale"])
 
 
-def matrix_scale(adata: AnnData, layer: str | None = None, use_raw: bool = False) -> Scale:
+def matrix_scale(adata: AnnData, layer: str | None = None) -> Scale:
     """Tell whether a matrix holds copy numbers, reads, ratios or log ratios.
 
     The scale that a reader recorded is believed for as long as the values look as they did when they were read. Once
     the user has converted them, or where nothing is recorded, the values decide.
     """
-    return _scale(adata, open_matrix(adata, layer, use_raw), layer is None and not use_raw)
+    return _scale(adata, open_matrix(adata, layer), layer is None)
 
 
 def _largest_value(copies: CopyNumbers, option: str) -> float:

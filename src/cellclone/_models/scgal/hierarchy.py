@@ -20,7 +20,8 @@ class _Merger:
         self, leaves: GroupCounts, weight: NDArray[np.float32], differ: Differ, normal: NDArray[np.bool_]
     ) -> None:
         self.leaves, self.weight, self.differ, self.normal = leaves, weight, differ, normal.copy()
-        self.parents, self.n_distinct = np.arange(len(leaves)), len(leaves)
+        self.parents = np.arange(len(leaves))
+        self.n_distinct: int = len(leaves)
         self.distinct: set[tuple[int, int]] = set()
 
     def merge(self, group: int, other: int) -> None:

@@ -181,7 +181,10 @@ def read_dna(dna: DnaInput) -> tuple[Genomes, Sites]:
     """Lay windows over the bins, and read the cells at the sites that suit them."""
     genomes, sites = read_genomes(dna.tracks, Windows.over(dna.bins, dna.gaps, autosomes(dna.bins)))
     if genomes.empty.all():
-        raise ValueError("Every cell has no copies in most of its bins. Mark the bins without a call as NaN, not 0.")
+        raise ValueError(
+            "Every cell has no copies in most of its bins. Mark the bins without a call as NaN, not 0. If the values "
+            "are RNA counts, use `cc.tl.infer_clones`."
+        )
     return genomes, sites
 
 

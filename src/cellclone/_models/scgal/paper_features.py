@@ -27,7 +27,7 @@ class ColumnSummary:
     @classmethod
     def of(cls, blocks: Iterable[NDArray[np.float32]], n_columns: int) -> "ColumnSummary":
         """Summarise blocks of rows, passing over NaN."""
-        count, total, squares = np.zeros((3, n_columns))
+        count, total, squares = np.zeros(n_columns), np.zeros(n_columns), np.zeros(n_columns)
         lowest, highest = np.full((2, n_columns), np.nan)
         repeats = np.arange(n_columns) > 0
         for block in blocks:

@@ -47,11 +47,11 @@ def _seeds(whole: GroupCounts, features: BinaryFeatures, min_cells: int) -> NDAr
     return np.sort(shared[order][first])
 
 
-def _count(signs: NDArray[np.float32], members: NDArray[np.float32]) -> GroupCounts:
+def _count(signs: NDArray[np.float32], known: NDArray[np.float32], members: NDArray[np.float32]) -> GroupCounts:
     """Count the features of each column of `members`, which is cells by overlapping groups."""
-    sizes, balance = members.sum(axis=0), members.T @ signs
-    known = np.broadcast_to(sizes[:, None], balance.shape) if signs.all() else members.T @ np.abs(signs)
-    return GroupCounts(sizes, np.asarray((balance + known) / 2, np.float32), known)
+    balance = members.T @ signs
+    totals = np.broadcast_to(members.T @ known, balance.shape)
+    return GroupCounts(members.sum(axis=0), np.asarray((balance + totals) / 2, np.float32), totals)
 
 
 def _gains(part: GroupCounts, whole: GroupCounts, chance: float) -> NDArray[np.floating]:
@@ -67,7 +67,7 @@ def _proposals(
     linked to theirs, which picks a rare clone out from the cells that have one of its events by error.
     """
     carriers = (signs == np.where(whole.rates[0] > 0.5, np.float32(-1), np.float32(1))).astype(np.float32)
-    part = _count(signs, carriers)
+    part = _count(signs, np.abs(signs), carriers)
     gains = _gains(part, whole, judge.thresholds.chance_evidence)
     region = judge.features.region[seeds]
     links = gains * (region[:, None] != region)
@@ -107,9 +107,10 @@ def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Grou
     varied = np.flatnonzero(whole.minority[0] >= thresholds.min_cells)
     local, pooled, weight = signs.take(varied, axis=1), whole.restricted(varied), features.weight[varied]
     values = local.astype(np.float32)
+    known = np.ones((len(values), 1), np.float32) if local.all() else np.abs(values)
     error_rates = np.minimum(pooled.minority[0] / pooled.known[0], thresholds.major_fraction)
     for _ in range(_EM_STEPS):
-        part = _count(values, members)
+        part = _count(values, known, members)
         rest = pooled - part
         here, there = feature_probabilities(part, error_rates), feature_probabilities(rest, error_rates)
         if_yes, if_no = weight * np.log(here / there), weight * np.log((1 - here) / (1 - there))
@@ -119,7 +120,7 @@ def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Grou
         if (moved == members).all():
             break
         members = moved
-    part = _count(values, members)
+    part = _count(values, known, members)
     seen: set[bytes] = set()
     for best in np.argsort(-_gains(part, pooled, thresholds.chance_evidence) @ weight, kind="stable"):
         side = members[:, best] != (2 * part.sizes[best] > len(signs))

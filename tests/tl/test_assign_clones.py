@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cellclone as cc
 
-plant = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/_planted.py"))["plant"]
+planting = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/_planted.py"))
+plant, blend = planting["plant"], planting["blend"]
 
 
 def simulate(**options):
@@ -244,6 +246,39 @@ def test_cells_of_a_clone_that_the_dna_lacks_are_novel(seed):
     assert (cells["scgal"].astype(str) == cells["clone"].astype(str))[cells["clone"] != "B"].mean() > 0.85
     fractions = cc.tl.clone_composition(mdata, mod="rna").set_index("clone")["fraction"]
     assert fractions["A"] == pytest.approx((cells.query("clone != 'B'")["clone"] == "A").mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(("name", "hidden"), [("ov2295_dna", 1), ("sa501_dlp_dna", 2)])
+def test_a_missing_clone_that_differs_by_short_segments_is_not_given_to_its_sister(real, name, hidden):
+    dna, rna = real(f"cn/{name}"), real("cn/sa501x2b_rna")
+    rna = plant(dna, blend(rna[rna.obs["clone_clonealign"] == "A"], 2000, 1), 0.7, 1)["rna"]
+    hidden = sorted(rna.obs["planted"].unique())[hidden]
+    mdata = cc.pp.combine(dna=dna[dna.obs["clone"] != hidden], rna=rna)
+    cc.tl.assign_clones(mdata, "clone")
+    cells = mdata["rna"].obs
+    assert cells["clone"][cells["planted"] == hidden].notna().mean() < 0.25
+    assert cells["clone_novel"][cells["planted"] != hidden].mean() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subclone_that_the_dna_holds_within_a_clone_is_not_novel(seed):
+    mdata = simulate(n_clones=4, n_cells=160, n_rna_cells=500, n_genes=2000, proportions=[3, 1, 2, 2], rng=seed)
+    mdata["dna"].obs["scgal"] = mdata["dna"].obs["clone"].astype(str).replace("B", "A")
+    cc.tl.assign_clones(mdata)
+    assert mdata["rna"].obs["scgal_novel"].mean() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sister_clones_of_crc04_are_told_apart_in_its_paired_cells(real, seed):
+    dna, rna = real("cn/crc04_dna"), real("cn/crc04_rna")
+    copies = np.asarray(dna.X, float)
+    dna.obs["clone"] = AgglomerativeClustering(5).fit_predict(copies).astype(str)
+    own = dna.obs["clone"].reindex(rna.obs_names).to_numpy(object)
+    mdata = cc.pp.combine(dna=dna, rna=rna)
+    cc.tl.assign_clones(mdata, "clone", rng=seed)
+    found = mdata["rna"].obs["clone"].to_numpy(object)[pd.notna(own)]
+    assert pd.notna(found).mean() >= 0.5
+    assert (found == own[pd.notna(own)])[pd.notna(found)].mean() >= 0.92
 
 
 def test_no_cell_is_novel_if_the_dna_has_every_clone(assigned):

@@ -36,7 +36,7 @@ def test_malignant_cells_and_their_clones_are_found(seed):
     assert list(rna.obs["rna_clone"].cat.categories) == ["0", "1", "2", "normal"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(7))
 def test_a_cell_state_makes_no_clone(seed):
     rna, rng = simulate(n_clones=1, rng=seed), np.random.default_rng(seed)
     cycling = rng.random((rna.n_obs, 1)) < 0.3

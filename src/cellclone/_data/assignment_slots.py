@@ -32,9 +32,9 @@ def label_columns(found: Assignment, doses: Doses, tree: CloneTree, key: str, le
     groups = clades(tree, names, doses.in_genes.copies[0, :-1])
     members = np.array(list(groups.values()))
     # A clone that the DNA lacks may be the sister of the likeliest, but is never that clone itself.
-    chances = found.proba @ members.T * (1 - np.outer(found.p_novel, members.sum(axis=1) == 1))
+    probabilities = found.proba @ members.T * (1 - np.outer(found.p_novel, members.sum(axis=1) == 1))
     # Without any evidence, ten of eleven clones would still hold 90%.
-    enough = chances >= np.maximum(least, members.mean(axis=1) + 1e-6)
+    enough = probabilities >= np.maximum(least, members.mean(axis=1) + 1e-6)
     enough[:, members.sum(axis=1) == 1] &= ~novel[:, None]
     sure = (enough & members.T[found.proba.argmax(axis=1)]) | members.all(axis=1)
     assigned = eligible & ~novel & (found.proba.max(axis=1) * (1 - found.p_novel) >= least)
@@ -73,7 +73,7 @@ def joint_places(found: Assignment, doses: Doses) -> tuple[NDArray[np.floating],
     outside = _outside(found, doses)
     classes = np.column_stack([found.proba * (1 - outside[:, None]), outside])
     blocks = (block for _, block in doses.clones.copies.blocks())
-    return joint_embedding(doses.profiles, blocks, doses.clones.labels.codes, classes, found.leanings)
+    return joint_embedding(doses.profiles, blocks, doses.clones.labels.codes, classes, found.residuals)
 
 
 def align_cells(mdata: MuData) -> None:

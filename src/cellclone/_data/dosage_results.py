@@ -37,10 +37,8 @@ def assigned_probabilities(adata: AnnData, key: str) -> pd.DataFrame | None:
 
 def cells_of_clones(adata: AnnData, key: str) -> NDArray[np.bool_]:
     """Tell which assigned cells are from the DNA's clones. Normal cells are only if the DNA has a clone of them."""
-    novel = adata.obs[f"{key}_novel"].isin([True, "True"]).to_numpy(bool) if f"{key}_novel" in adata.obs else False
-    return ((adata.obs[f"{key}_p_normal"].to_numpy() <= 0.5) | bool(adata.uns[key]["has_normal_clone"])) & ~np.array(
-        novel
-    )
+    in_tumour = adata.obs[f"{key}_p_normal"].to_numpy() <= 0.5
+    return (in_tumour | bool(adata.uns[key]["has_normal_clone"])) & ~fit_behind(adata, key).flags("novel")
 
 
 def given_memberships(rna: AnnData, key: str, names: list[str]) -> NDArray[np.floating]:

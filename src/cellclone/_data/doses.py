@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._arrays.labels import indicator
 from .._genome.coordinates import genome_order
 from .._genome.karyotype import autosomes, bin_lengths, is_normal, normal_states, ploidy, sample_sex
 from .._models.dosage.model import DnaClones
@@ -14,7 +15,6 @@ from .clones import Clones, current_clones
 from .copy_numbers import CopyNumbers
 from .gene_bins import bins_of_genes
 
-_LEAST_SPLIT = 0.2
 _LEAST_PLOIDY = 0.1
 
 
@@ -37,14 +37,13 @@ def _mean_copies(
 ) -> NDArray[np.floating]:
     sums, counts = np.zeros((2, len(consensus), dna.shape[1]))
     for rows, block in dna.blocks():
-        members = (np.arange(len(consensus))[:, None] == codes[rows]).astype(np.float32)
-        sums += members @ np.nan_to_num(block)
-        counts += members @ np.isfinite(block)
+        labelled = codes[rows] >= 0
+        members = indicator(codes[rows][labelled], len(consensus))
+        sums += members @ np.nan_to_num(block[labelled])
+        counts += members @ np.isfinite(block[labelled])
     means = np.divide(sums[:, bins], counts[:, bins], out=consensus.astype(np.float64), where=counts[:, bins] > 0)
     # Cells called at twice their ploidy raise the mean everywhere.
-    means *= ((consensus.sum(axis=1) + 1) / (means.sum(axis=1) + 1))[:, None]
-    # A few stray cells must not give equal clones a difference for the RNA to chase.
-    return np.where(np.abs(means - consensus) > _LEAST_SPLIT, means, consensus)
+    return means * ((consensus.sum(axis=1) + 1) / (means.sum(axis=1) + 1))[:, None]
 
 
 def read_doses(

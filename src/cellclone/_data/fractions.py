@@ -48,11 +48,11 @@ def fraction_table(
     counts = np.array([labels[rows].value_counts().to_numpy() for rows in groups])
     totals = (counts * counted).sum(axis=1, keepdims=True)
     if assigned is None:
-        shares, sizes = counts * counted, np.broadcast_to(totals, counts.shape)
+        amounts, sizes = counts * counted, np.broadcast_to(totals, counts.shape)
     else:
-        shares = assigned.fractions * counted
-        sizes = assigned.n_effective * shares.sum(axis=1, keepdims=True)
-    fractions = shares / np.where(sizes > 0, shares.sum(axis=1, keepdims=True), np.nan)
+        amounts = assigned.fractions * counted
+        sizes = assigned.n_effective * amounts.sum(axis=1, keepdims=True)
+    fractions = amounts / np.where(sizes > 0, amounts.sum(axis=1, keepdims=True), np.nan)
     estimates = np.where(counted, [fractions, *_interval(fractions * sizes, sizes, confidence)], np.nan)
 
     n_groups, n_clones = counts.shape

@@ -15,12 +15,12 @@ def bins_of_genes(
 ) -> NDArray[np.intp]:
     """Return the position of each gene's bin, or -1, after checking that both are on one genome."""
     bins, genes = coordinates(bins_var), coordinates(genes_var)
-    if bins is None or bins["chromosome"].isna().all():
+    if bins is None:
         raise ValueError(
             "The copy-number bins have no coordinates. Set var['chromosome'], var['start'] and var['end'] on the DNA, "
             "or load it with a reader in `cc.io`."
         )
-    if genes is None or genes["chromosome"].isna().all():
+    if genes is None:
         raise ValueError("The genes have no coordinates. Run `cc.pp.annotate_genes` with a GTF file or a table first.")
     check_same_genome(bins, dna.uns.get("genome"), genes, genes_build)
     found = gene_bins(genes, bins)

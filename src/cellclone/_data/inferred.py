@@ -87,9 +87,8 @@ class InferredCopies:
         cell_variance = float(np.median(window_noise(probe, np.ones(n_windows))))
         states = np.full((n_labels, n_windows), 2, np.float32)
         means = (members @ self.ratios)[tumour] / sizes[tumour, None]
-        states[tumour] = clone_states(
-            means, sizes[tumour], cell_variance, self.windows["chromosome"].cat.codes.to_numpy()
-        )
+        chromosomes = self.windows["chromosome"].cat.codes.to_numpy()
+        states[tumour] = clone_states(means, sizes[tumour], cell_variance, chromosomes)
         return states
 
 
@@ -100,5 +99,4 @@ def inferred_copies(adata: AnnData, column: str) -> InferredCopies | None:
         return None
     if f"X_{fit.key}" not in adata.obsm or f"{fit.key}_malignant" not in adata.obs:
         raise KeyError(f"The data no longer have all results of `cc.tl.infer_clones` for {fit.key!r}. Run it again.")
-    malignant = adata.obs[f"{fit.key}_malignant"].isin([True, "True"]).to_numpy(bool)
-    return InferredCopies(np.asarray(adata.obsm[f"X_{fit.key}"]), bins_of(fit.entry["windows"]), malignant)
+    return InferredCopies(np.asarray(adata.obsm[f"X_{fit.key}"]), bins_of(fit.entry["windows"]), fit.flags("malignant"))

@@ -9,7 +9,7 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._data import assignment_slots
-from .._data.batches import batch_columns, read_batches
+from .._data.batches import read_batches
 from .._data.clone_trees import tree_of
 from .._data.dosage_results import check_assignable
 from .._data.doses import read_doses
@@ -17,7 +17,7 @@ from .._data.expression import Expression
 from .._data.fits import fit_entry, user_mask
 from .._data.labels import derivation
 from .._data.modalities import modality, select_features
-from .._data.options import check_key, check_number
+from .._data.options import as_list, check_key, check_number
 from .._data.results import seed_from, store
 from .._models.dosage.model import fit, predict
 from .._settings import logger
@@ -42,8 +42,8 @@ def assign_clones(
 ) -> MuData | None:
     """Give each RNA cell a probability of each DNA clone, from how its expression follows the clones' copy numbers.
 
-    The model learns which genes follow dosage, the clones' proportions among the RNA cells, and the expression
-    programmes that are not dosage. It needs RNA cells of at least two kinds (two clones, or a clone and normal cells),
+    The model learns which genes follow dosage, the clones' proportions among the RNA cells, and the latent
+    factors that are not dosage. It needs RNA cells of at least two kinds (two clones, or a clone and normal cells),
     since it compares cells with each other. If it finds no sign of dosage, it warns and leaves the cells unassigned.
     Groups of cells with copy numbers that no DNA clone has are flagged as novel, and get at most a clade.
 
@@ -111,7 +111,7 @@ def assign_clones(
     batches, tree, seed = read_batches(rna, batch_key).codes, tree_of(doses.clones, doses.sex), seed_from(rng)
 
     model = fit(expression, batches, doses.in_genes, seed)
-    found = predict(model, expression, batches)
+    [found] = predict(model, expression, batches)
     if model.is_blind:
         warnings.warn(
             "Expression shows no sign of the clones' copy numbers, so tumour cells stay unassigned. The RNA cells may "
@@ -125,7 +125,7 @@ def assign_clones(
         var = {name: pd.Series(values, expression.var.index).reindex(rna.var_names) for name, values in var.items()}
     tables = {f"{key}_proba": found.proba, f"{key}_likelihood": found.likelihoods}
     obsm = {name: pd.DataFrame(values, rna.obs_names, doses.clones.names) for name, values in tables.items()}
-    params = {"clone_key": clone_key, "batch_key": batch_columns(batch_key) or None, "min_probability": min_probability}
+    params = {"clone_key": clone_key, "batch_key": as_list(batch_key) or None, "min_probability": min_probability}
     params |= {"sex": doses.sex, "dna_layer": dna_layer, "layer": layer, "use_raw": use_raw, "seed": seed}
     entry = fit_entry(
         "assign_clones",

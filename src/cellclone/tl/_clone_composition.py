@@ -8,7 +8,7 @@ from mudata import MuData
 
 from .._data.clones import locate_clones
 from .._data.fractions import fraction_table
-from .._data.options import check_number
+from .._data.options import as_list, check_number
 
 
 def clone_composition(
@@ -61,5 +61,4 @@ def clone_composition(
     if confidence >= 1:
         raise ValueError(f"`confidence` must lie between 0 and 1, as in 0.95, not {confidence!r}.")
     _, mod, clone_key = locate_clones(data, clone_key, mod, "mod")
-    keys = [groupby] if isinstance(groupby, str) else list(groupby or ())
-    return fraction_table(data, mod, clone_key, keys, confidence, include_normal)
+    return fraction_table(data, mod, clone_key, as_list(groupby), confidence, include_normal)

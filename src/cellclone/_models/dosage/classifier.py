@@ -9,22 +9,37 @@ from scipy.special import softmax
 
 from .arrays import Floats
 from .mixture import USUAL_RESPONSE, Mixture
-from .priors import Prior
-from .programmes import markers
 from .ratios import Deviations
 from .scores import CountSample, Scorer
 
 _LEAST_RATIO = 0.15
 
 
-class Verdict(NamedTuple):
-    """Cells by classes, and the cells' programmes. `leanings` is how far the data lean beyond the `posterior`."""
+class ClassScores(NamedTuple):
+    """Cells by classes, and the cells' `latent` factors. `residuals` is how far the scores exceed their expectation."""
 
-    log_likelihoods: Floats
+    log_joint: Floats
     log_priors: Floats
-    posterior: Floats
-    leanings: Floats
-    programmes: Floats
+    residuals: Floats
+    latent: Floats
+
+    @property
+    def posterior(self) -> Floats:
+        """Each cell's probability of each class."""
+        return softmax(self.log_joint, axis=1)
+
+
+def _discriminant(mixture: Mixture) -> tuple[Floats, Floats]:
+    """Fit a linear discriminant of the classes to the linked factors, such as the types of normal cells.
+
+    It is fitted once, to what dosage alone says of the cells. Within the mixture it would confirm its own labels.
+    """
+    data = mixture.data
+    overlaps = data.overlaps(mixture.posterior)[data.linked]
+    means = overlaps / (data.scores.weights**2 @ mixture.posterior + 1)
+    within = (np.eye(len(means), dtype=np.float32) - means @ overlaps.T) / mixture.sizes.sum()
+    slopes = np.linalg.solve(within, means)
+    return data.transform[:, data.linked] @ slopes, np.sum(means * slopes, axis=0) / 2
 
 
 @dataclass(frozen=True)
@@ -39,14 +54,19 @@ class DosageClassifier:
         What each window tells about its ratio, after calibration; 0 for a window that is held out.
     nuisance
         What each covariate adds to the scores.
+    log_priors
+        The classes' log fractions in each batch.
+    slopes, offsets
+        The linear discriminant of the linked factors: covariates by classes, and classes.
     """
 
     scorer: Scorer
     changes: Floats
     precisions: Floats
     nuisance: Floats
-    marker_transform: Floats
-    prior: Prior
+    log_priors: Floats
+    slopes: Floats
+    offsets: Floats
 
     @classmethod
     def of(cls, mixture: Mixture) -> "DosageClassifier":
@@ -56,11 +76,12 @@ class DosageClassifier:
         nuisance = data.transform @ mixture.loadings
         nuisance[0] += centre
         changes = (mixture.means - centre) / scorer.scales
-        return cls(scorer, changes, scorer.scales**2 / data.inflation, nuisance, data.marker_transform, mixture.prior)
+        log_priors = mixture.log_priors(mixture.posterior)[0]
+        return cls(scorer, changes, scorer.scales**2 / data.inflation, nuisance, log_priors, *_discriminant(mixture))
 
-    def without(self, held_out: NDArray[np.bool_]) -> "DosageClassifier":
+    def without(self, held_out: NDArray[np.bool_] | None) -> "DosageClassifier":
         """Return the classifier that reads no window with any of the `held_out` columns of the counts."""
-        if not held_out.any():
+        if held_out is None:
             return self
         windows = self.scorer.windows
         kept = windows.sums(held_out[self.scorer.genes].astype(np.float32)) == 0
@@ -68,7 +89,7 @@ class DosageClassifier:
         axes = self.scorer.axes * (read / max(read.mean(), 1e-6))[:, None]
         return replace(self, scorer=replace(self.scorer, axes=axes), precisions=self.precisions * kept)
 
-    def judge(self, sample: CountSample, deviations: Deviations) -> Verdict:
+    def classify(self, sample: CountSample, deviations: Deviations) -> ClassScores:
         """Return the quasi-Poisson likelihoods (Wedderburn 1974): counts vary more where the dose is higher."""
         scores = self.scorer.score(sample, deviations)
         weights = scores.weights[:, None]
@@ -77,9 +98,10 @@ class DosageClassifier:
         ratios = np.maximum(1 + self.changes / USUAL_RESPONSE, _LEAST_RATIO)
         slopes, offsets = USUAL_RESPONSE * np.log(ratios), USUAL_RESPONSE**2 * (ratios - 1 - np.log(ratios))
         fits = seen @ (slopes * self.precisions).T - weights * (offsets @ self.precisions)
-        log_priors = self.prior.log_probabilities(markers(scores, self.marker_transform))
-        posterior = softmax(weights * fits + log_priors, axis=1)
+        log_priors = scores.batches @ self.log_priors
+        log_priors += weights * (scores.covariates @ self.slopes - weights * self.offsets)
+        joint = weights * fits + log_priors
         effects = self.changes * self.precisions
-        leanings = seen @ effects.T - weights * (posterior @ (self.changes @ effects.T))
-        programmes = scores.covariates[:, scores.covariates.shape[1] - self.scorer.axes.shape[1] :]
-        return Verdict(weights * fits, log_priors, posterior, leanings, programmes / np.maximum(weights, 1e-12))
+        residuals = seen @ effects.T - weights * (softmax(joint, axis=1) @ (self.changes @ effects.T))
+        latent = scores.covariates[:, scores.covariates.shape[1] - self.scorer.axes.shape[1] :]
+        return ClassScores(joint, log_priors, residuals, latent / np.maximum(weights, 1e-12))

@@ -15,11 +15,10 @@ from scipy import sparse, stats
 from ..._arrays.blocks import row_slices
 from ..cells import Cells
 from .arrays import Floats
-from .known import LEAST_COPIES
-from .model import DnaClones, fit, predict_without
+from .model import DnaClones, fit, predict
 from .ratios import capped_ratios, damped_weights, molecule_count
 from .responses import LEVELS
-from .scores import batch_indicators, depth_range, known_covariates, orthonormal
+from .scores import LEAST_COPIES, batch_indicators, depth_range, known_covariates, orthonormal
 
 KINDS = ["none", "dosage", "other", "unplaced"]
 _N_FOLDS = 5
@@ -35,11 +34,11 @@ _RISE_LEVEL = 0.05
 
 
 class Fold(NamedTuple):
-    """Which `genes` to test, on the cells' `memberships` of the clones (0 to leave one out) and their `programmes`."""
+    """Which `genes` to test, on the cells' `memberships` of the clones (0 to leave one out) and `latent` factors."""
 
     genes: NDArray[np.bool_]
     memberships: Floats
-    programmes: Floats
+    latent: Floats
 
 
 def held_out_folds(
@@ -53,9 +52,9 @@ def held_out_folds(
         first_genes = scorer.genes[scorer.windows.starts[scorer.even.starts]]
         fold_of[dna.genes] = np.searchsorted(first_genes, np.arange(len(dna.genes)), "right") % _N_FOLDS
     folds = [fold_of == fold for fold in range(_N_FOLDS)]
-    assignments = predict_without(model, cells, batches, [genes[dna.genes] for genes in folds])
+    assignments = predict(model, cells, batches, [genes[dna.genes] for genes in folds])
     return [
-        Fold(genes, found.proba * usable[:, None], found.programmes)
+        Fold(genes, found.proba * usable[:, None], found.latent)
         for genes, found in zip(folds, assignments, strict=True)
     ]
 
@@ -77,9 +76,9 @@ def _cell_sizes(counts: sparse.csr_array, doses: Floats) -> Floats:
     return counts @ (damped_weights(counts.sum(axis=0)) * (steady | (steady.mean() < 0.2))).astype(np.float32)
 
 
-def _within_clones(programmes: Floats, memberships: Floats) -> Floats:
-    """Keep the programmes that vary almost wholly within clones; the others are differences to be found."""
-    centred = programmes - programmes.mean(axis=0)
+def _within_clones(latent: Floats, memberships: Floats) -> Floats:
+    """Keep the factors that vary almost wholly within clones; the others are differences to be found."""
+    centred = latent - latent.mean(axis=0)
     between = np.square(orthonormal(memberships).T @ centred).sum(axis=0)
     return centred[:, between < (1 - _WITHIN_CLONE_SHARE) * np.square(centred).sum(axis=0)]
 
@@ -168,7 +167,7 @@ def _test_fold(
         return None
     memberships, indicators = fold.memberships[rows], batch_indicators(batches[rows], int(batches.max()) + 1)
     known = known_covariates(sizes, depth_range(sizes), indicators)
-    design = _Design.of(sizes, memberships, np.hstack([known, _within_clones(fold.programmes[rows], memberships)]))
+    design = _Design.of(sizes, memberships, np.hstack([known, _within_clones(fold.latent[rows], memberships)]))
     fractions, own_doses = memberships.mean(axis=0), np.nan_to_num(doses[:, genes[tested]].T, nan=1)
     own_doses /= (own_doses @ fractions)[:, None]
     if not len(design.lengths) or design.n_free < 2:

@@ -15,11 +15,11 @@ from ..cells import Cells
 from ..threads import one_blas_thread
 from .arrays import Floats
 from .classifier import DosageClassifier
-from .known import with_responses
 from .malignancy import Malignancy, expression_groups
-from .mixture import USUAL_RESPONSE, Mixture
+from .mixture import Mixture
 from .references import Pseudobulks, References
-from .relative_copies import undiluted
+from .relative_copies import doublet_sources
+from .responses import with_responses
 from .scores import FEWEST_CELLS, CountSample, ScoredSample, expressed_genes
 from .search import find_clones
 from .segments import Runs, even_windows
@@ -54,7 +54,7 @@ class _Reader:
     seed: int
 
     def read(self, rows: NDArray[np.intp]) -> CountSample:
-        return CountSample(self.cells.read(rows)[:, self.genes], np.zeros((len(rows), 0), bool), rows)
+        return CountSample(self.cells.read(rows)[:, self.genes], np.ones((len(rows), 1), bool), rows)
 
     def sample(self, rows: NDArray[np.intp], size: int) -> CountSample:
         return self.read(sample_rows(rows, size, np.random.default_rng(self.seed)))
@@ -95,8 +95,8 @@ def infer(
         malignancy = _fit_malignancy(reader, rows, references, name)
         columns = malignancy.scorer.window_at(middles)
         for block in reader.blocks(rows):
-            chances, own_ratios = malignancy.predict(block)
-            p_malignant[block.rows], ratios[block.rows] = chances * ~normal[block.rows], own_ratios[:, columns]
+            probabilities, own_ratios = malignancy.predict(block)
+            p_malignant[block.rows], ratios[block.rows] = probabilities * ~normal[block.rows], own_ratios[:, columns]
             clones[block.rows[np.diff(block.counts.indptr) == 0]] = -2
         confidence[rows] = np.maximum(p_malignant[rows], 1 - p_malignant[rows])
 
@@ -104,7 +104,7 @@ def infer(
         malignant = rows[p_malignant[rows] > 0.5]
         posterior = _clone_probabilities(reader, malignant)
         means = posterior.T @ ratios[malignant] / (posterior.sum(axis=0)[:, None] + 1e-9)
-        posterior = posterior @ np.eye(len(means))[undiluted(means, chromosomes[middles])]
+        posterior = posterior @ np.eye(len(means))[doublet_sources(means, chromosomes[middles])]
         clones[malignant] = max(clones.max() + 1, 0) + posterior.argmax(axis=1)
         confidence[malignant] *= posterior.max(axis=1)
     clones[clones >= 0] = number_by_size(clones[clones >= 0])
@@ -133,15 +133,13 @@ def _clone_probabilities(reader: _Reader, rows: NDArray[np.intp]) -> Floats:
     one_clone = np.ones((len(rows), 1), np.float32)
     if len(rows) < FEWEST_CELLS or (scored := reader.scored(rows)) is None:
         return one_clone
-    flat, together = np.zeros((1, len(scored.scorer.scales)), np.float32), np.ones((len(scored.sample.rows), 1))
-    mixture = Mixture.start(scored.scorer, scored.scores(), flat, USUAL_RESPONSE, flat, together, np.ones(1))
-    mixture = find_clones(mixture, 0)
+    flat = np.zeros((1, len(scored.scorer.scales)), np.float32)
+    mixture = find_clones(Mixture.start(scored.scorer, scored.scores(), flat, np.ones(1)), 0)
     for _ in range(_RESPONSE_ROUNDS):
         if len(mixture.doses) > 1:
             mixture = find_clones(with_responses(mixture, scored), 0)
     if len(mixture.doses) == 1:
         return one_clone
-    classifier = DosageClassifier.of(mixture.with_doubt())
-    return np.vstack(
-        [classifier.judge(part, classifier.scorer.deviations(part)).posterior for part in reader.blocks(rows)]
-    )
+    classifier = DosageClassifier.of(mixture.with_scatter())
+    parts = (classifier.classify(part, classifier.scorer.deviations(part)) for part in reader.blocks(rows))
+    return np.vstack([part.posterior for part in parts])

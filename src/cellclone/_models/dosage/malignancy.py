@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from ..._arrays.labels import indicator
 from .arrays import Floats
-from .programmes import null_directions, null_variances
+from .calibration import null_directions, null_variances
 from .references import Pseudobulks, References
 from .scores import CountSample, ScoredSample, Scorer, Scores
 from .segments import Segmenter
@@ -31,7 +31,7 @@ _PRIOR_STEPS = 20
 
 
 def _directions(scorer: Scorer, deviations: Floats) -> Floats:
-    """Place cells by the direction of their programmes, which does not depend on their depth."""
+    """Place cells by the direction of their latent factors, which does not depend on their depth."""
     places = deviations @ (scorer.axes / np.sqrt(np.linalg.norm(scorer.axes, axis=0)))
     return places / np.maximum(np.linalg.norm(places, axis=1, keepdims=True), 1e-12)
 
@@ -84,7 +84,7 @@ class Malignancy:
     profiles, reliabilities
         The piecewise-constant profiles of aneuploid groups, and the probability that each is a tumour's.
     fractions
-        The share of each group's cells that have each profile and not a flat one.
+        The fraction of each group's cells that have each profile and not a flat one.
     """
 
     scorer: Scorer

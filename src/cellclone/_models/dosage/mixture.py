@@ -1,25 +1,26 @@
 """The mixture of clones, fitted by expectation-maximisation.
 
-In units of noise, a cell of weight w and class k shows `w * means[k]`, plus its programmes, plus noise.
+In units of noise, a cell of weight w and class k shows `w * means[k]`, plus its covariates' effects, plus noise.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from .arrays import Floats
-from .priors import Prior
-from .programmes import Cleaned, markers
+from .calibration import CalibratedScores
 from .scores import Scorer, Scores, orthonormal
 
 # One copy in five, in a window where half of the genes follow dosage.
 LEAST_CHANGE = 0.1
 USUAL_RESPONSE = 0.6
 _RESPONSE_RANGE = (0.1, 1.25)
+_STEPS = 10
 _START_STEPS = 15
+# The fractions in all cells count as this many cells of each batch.
+_POOLED_CELLS = 5.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Mixture:
     doses, response, changes
         A class's profile is its relative `doses` in the DNA (0 without DNA) times the genes' mean `response`, plus the
         piecewise-constant `changes` that the RNA shows. Both are classes by windows.
+    pseudocounts
+        The Dirichlet prior of the classes' fractions.
     evidence
         The log likelihood ratio against cells that all have one profile.
     agreement
@@ -38,37 +41,25 @@ class Mixture:
     """
 
     scorer: Scorer
-    data: Cleaned
+    data: CalibratedScores
     doses: Floats
     response: float
     changes: Floats
-    prior: Prior
+    pseudocounts: Floats
     posterior: Floats
     evidence: float = 0.0
     agreement: float = 1.0
 
     @classmethod
-    def start(
-        cls,
-        scorer: Scorer,
-        scores: Scores,
-        doses: Floats,
-        response: float,
-        changes: Floats,
-        posterior: Floats,
-        pseudocounts: Floats,
-    ) -> "Mixture":
-        """Clean the scores for these classes, and start from a guess at the cells' `posterior`."""
-        data = Cleaned.of(scorer, scores, response * doses + changes)
-        n_markers = data.linked.sum() + scores.batches.shape[1]
-        prior = Prior.at(posterior.sum(axis=0) + pseudocounts, n_markers, pseudocounts)
-        return cls(scorer, data, doses, response, changes, prior, posterior.astype(np.float32))
+    def start(cls, scorer: Scorer, scores: Scores, doses: Floats, pseudocounts: Floats) -> "Mixture":
+        """Start with the usual response, and with every cell as likely in one class as in another."""
+        data = CalibratedScores.of(scorer, scores, USUAL_RESPONSE * doses)
+        even = np.full((len(scores.values), len(doses)), 1 / len(doses), np.float32)
+        return cls(scorer, data, doses, USUAL_RESPONSE, np.zeros_like(doses), pseudocounts.astype(np.float32), even)
 
-    def restarted(self, scorer: Scorer, scores: Scores) -> "Mixture":
-        """Start again from the present classes, with other scores."""
-        classes = self.doses, self.response, self.changes
-        again = Mixture.start(scorer, scores, *classes, self.posterior, self.prior.pseudocounts)
-        return replace(again, agreement=self.agreement)
+    def calibrated(self, scores: Scores | None = None) -> "Mixture":
+        """Calibrate again after the classes have changed, or for other `scores`."""
+        return replace(self, data=CalibratedScores.of(self.scorer, scores or self.data.scores, self.profiles))
 
     @property
     def profiles(self) -> Floats:
@@ -90,33 +81,41 @@ class Mixture:
         """What each factor adds to the scores, once the classes have explained their part."""
         return self.data.shrinkage[:, None] * (self.data.loadings - self.data.overlaps(self.posterior) @ self.means)
 
-    def refined(self, n_steps: int, learn_response: bool = False) -> "Mixture":
-        """Fit the cells' classes, the prior and the loadings, and perhaps the mean response, to fixed profiles."""
+    def log_priors(self, posterior: Floats) -> tuple[Floats, float]:
+        """Return the log fractions in each batch, and their log density under their Dirichlet priors, at most 0."""
+        batches = self.data.scores.batches.astype(np.float32)
+        counts = batches.T @ posterior + np.outer(batches.mean(axis=0), self.pseudocounts)
+        pooled, usual = counts.sum(axis=0) / counts.sum(), self.pseudocounts / self.pseudocounts.sum()
+        counts += _POOLED_CELLS * pooled
+        logs = np.log(counts / counts.sum(axis=1, keepdims=True))
+        density = self.pseudocounts @ np.log(pooled / usual) + _POOLED_CELLS * np.sum((logs - np.log(pooled)) @ pooled)
+        return logs, float(density)
+
+    def refined(self, n_steps: int = _STEPS, learn_response: bool = False) -> "Mixture":
+        """Fit the cells' classes, the fractions and the loadings, and perhaps the mean response, to fixed profiles."""
         data, weights = self.data, self.data.scores.weights[:, None]
-        features = markers(data.scores, data.marker_transform)
         products, gram = data.values @ self.means.T, self.means @ self.means.T
-        posterior, prior, gain = self.posterior, self.prior, 1.0
+        posterior, gain = self.posterior, 1.0
         for _ in range(n_steps):
             overlaps = data.overlaps(posterior)
-            # Cleaning took out dosage along with the factors, as far as the classes overlap with them.
-            restored = data.shrinkage[:, None] * overlaps @ gram
-            lost = gain**2 * np.vdot(overlaps, restored)
-            fits = gain * products + data.factors @ (gain**2 * restored)
-            log_prior = prior.log_probabilities(features)
-            joint = log_prior + weights * (fits - weights * (gain**2 * np.diag(gram) / 2)) / data.inflation
-            posterior, marginal = _normalised(joint)
-            evidence = marginal - lost / (2 * data.inflation) - prior.cost
-            prior = prior.improved(features, np.exp(log_prior), posterior)
+            # Calibration took out dosage along with the factors, as far as the classes overlap with them.
+            restored = gain**2 * data.shrinkage[:, None] * overlaps @ gram
+            fits = gain * products + data.factors @ restored - weights * (gain**2 * np.diag(gram) / 2)
+            log_priors, log_density = self.log_priors(posterior)
+            joint = data.scores.batches @ log_priors + weights * fits / data.inflation
+            # The floor keeps subnormal numbers, which are slow, out of the products.
+            posterior = softmax(joint, axis=1) + np.float32(1e-12)
             if learn_response:
                 gain = self._likeliest_response(products, gram, posterior) / self.response
+        lost = np.vdot(overlaps, restored) / (2 * data.inflation)
+        evidence = float(logsumexp(joint, axis=1).sum(dtype=np.float64) - lost + log_density)
         scaled = replace(self, response=gain * self.response, changes=gain * self.changes)
-        return replace(scaled, prior=prior, posterior=posterior, evidence=float(evidence))
+        return replace(scaled, posterior=posterior, evidence=evidence)
 
     def _likeliest_response(self, products: Floats, gram: Floats, posterior: Floats) -> float:
         weights, overlaps = self.data.scores.weights, self.data.overlaps(posterior)
-        size = weights**2 @ posterior @ np.diag(gram) - np.vdot(
-            overlaps, self.data.shrinkage[:, None] * overlaps @ gram
-        )
+        lost = np.vdot(overlaps, self.data.shrinkage[:, None] * overlaps @ gram)
+        size = weights**2 @ posterior @ np.diag(gram) - lost
         fit = weights @ np.einsum("ik,ik->i", products, posterior)
         return float(np.clip(self.response * fit / max(size, 1e-9), *_RESPONSE_RANGE))
 
@@ -137,11 +136,11 @@ class Mixture:
 
     @property
     def places(self) -> tuple[Floats, Floats]:
-        """The cleaned cells and the classes' means, on a basis of the differences between the classes."""
+        """The cells less their covariates, and the classes' means, on a basis of the classes' differences."""
         basis = orthonormal((self.means - self.means.mean(axis=0)).T)
         return self.data.scores.values @ basis - self.data.factors @ (self.loadings @ basis), self.means @ basis
 
-    def with_doubt(self) -> "Mixture":
+    def with_scatter(self) -> "Mixture":
         """Raise the noise to the cells' typical scatter about their class, where that is larger.
 
         A consensus is not the truth: calls err, and cells have gains and losses of their own.
@@ -153,41 +152,27 @@ class Mixture:
         typical = np.median(np.linalg.eigvalsh(scatter)) / self.sizes.sum() if scatter.size else 0
         return replace(self, data=replace(self.data, inflation=max(self.data.inflation, float(typical))))
 
-    def of_classes(self, kept: NDArray[np.bool_]) -> "Mixture":
-        """Drop the other classes, whose cells the next step shares out."""
-        prior = self.prior
-        prior = Prior(prior.log_fractions[kept], prior.slopes[:, kept], prior.pseudocounts[kept])
-        posterior = self.posterior[:, kept] + np.float32(1e-9)
-        nearest = np.linalg.norm(self.means[~kept, None] - self.means[kept], axis=2).argmin(axis=1)
-        posterior += self.posterior[:, ~kept] @ np.eye(kept.sum(), dtype=np.float32)[nearest]
-        return replace(self, doses=self.doses[kept], changes=self.changes[kept], prior=prior, posterior=posterior)
+    def without(self, dropped: int) -> "Mixture":
+        """Drop a class, and give its cells to the nearest."""
+        kept = np.arange(len(self.doses)) != dropped
+        nearest = np.linalg.norm(self.means[kept] - self.means[dropped], axis=1).argmin()
+        posterior = self.posterior[:, kept]
+        posterior[:, nearest] += self.posterior[:, dropped]
+        classes = replace(self, doses=self.doses[kept], changes=self.changes[kept])
+        return replace(classes, pseudocounts=self.pseudocounts[kept], posterior=posterior)
 
 
-def _normalised(joint: Floats) -> tuple[Floats, float]:
-    """Return the posterior for these log joint probabilities, and the log marginal likelihood."""
-    top = joint.max(axis=1, keepdims=True)
-    # The floor keeps subnormal numbers, which are slow, out of the products.
-    posterior = np.exp(np.maximum(joint - top, -40))
-    totals = posterior.sum(axis=1, keepdims=True)
-    return posterior / totals, float(np.sum(top + np.log(totals), dtype=np.float64))
+def best_start(mixture: Mixture, n_starts: int = 16) -> Mixture:
+    """Fit classes with known doses from their present posterior and from other starts, and return the best.
 
-
-def fit_known(scorer: Scorer, scores: Scores, doses: Floats, pseudocounts: Floats, n_starts: int = 16) -> Mixture:
-    """Fit classes with known doses from many starts, and return the best.
-
-    A gene's baseline is unknown, so the cloud of cells can be laid on the clones in several ways. Each start puts most
-    cells in another class.
+    A gene's baseline is unknown, so the cloud of cells can be laid on the clones in several ways. Each further start
+    puts most cells in another class.
     """
-    n_cells, n_classes = len(scores.values), len(doses)
-    even = np.full(n_classes, 1 / n_classes, np.float32)
-    uniform = np.tile(even, (n_cells, 1))
-    first = Mixture.start(scorer, scores, doses, USUAL_RESPONSE, np.zeros_like(doses), uniform, pseudocounts)
+    n_classes = len(mixture.doses)
     favoured = np.unique(np.linspace(0, n_classes - 1, n_starts).round().astype(np.intp))
-    fits = []
-    for fractions in (even, *(0.3 * even + 0.7 * np.eye(n_classes, dtype=np.float32)[favoured])):
-        prior = Prior.at(fractions, len(first.prior.slopes), pseudocounts)
-        start = replace(first, prior=prior, posterior=np.tile(fractions, (n_cells, 1)))
-        fits.append(start.refined(_START_STEPS, learn_response=True))
+    fractions = 0.3 / n_classes + 0.7 * np.eye(n_classes, dtype=np.float32)[favoured]
+    starts = [mixture.posterior, *(np.broadcast_to(row, mixture.posterior.shape) for row in fractions)]
+    fits = [replace(mixture, posterior=start).refined(_START_STEPS, learn_response=True) for start in starts]
     best = max(fits, key=lambda fit: fit.evidence)
     same = [np.mean(fit.posterior.argmax(axis=1) == best.posterior.argmax(axis=1)) for fit in fits]
     agreement = float(softmax([fit.evidence for fit in fits]) @ same)

@@ -17,16 +17,19 @@ from ..._arrays.sampling import sample_by_group
 from ..cells import Cells
 from ..threads import one_blas_thread
 from .arrays import Floats
-from .classifier import DosageClassifier, Verdict
+from .classifier import ClassScores, DosageClassifier
 from .fractions import baseline_cells
-from .known import LEAST_COPIES, fit_doses, fit_genes_and_novel_clones, shows_dosage
-from .mixture import Mixture
-from .responses import fit_responses
-from .scores import CountSample, ScoredSample, batch_indicators
+from .mixture import Mixture, best_start
+from .novel import with_novel_clones
+from .responses import fit_responses, with_responses
+from .scores import LEAST_COPIES, CountSample, ScoredSample, batch_indicators
 
 _SAMPLE_CELLS = 5000
 _MOST_BATCHES = 500
 _NORMAL_PSEUDOCOUNT = 0.2
+_LEAST_EVIDENCE = 15.0
+_LEAST_EVIDENCE_PER_CELL = 0.02
+_RESPONSE_ROUNDS = 3
 # It is finite so that merged clones can take its mean.
 _UNLIMITED = 1e12
 
@@ -58,7 +61,7 @@ class DnaClones:
         return (np.maximum(self.copies[:, classes], LEAST_COPIES) / self.ploidies[classes, None]).astype(np.float32)
 
 
-class Summary(NamedTuple):
+class DosageSummary(NamedTuple):
     """What a fit reports.
 
     `follows` is each gene's probability of following dosage, and `share` its prior. `baseline_cells` is the number of
@@ -85,7 +88,7 @@ class DosageModel:
     n_batches: int
     screen: DosageClassifier | None
     clones: DosageClassifier | None
-    summary: Summary
+    summary: DosageSummary
 
     @property
     def is_blind(self) -> bool:
@@ -98,16 +101,16 @@ class DosageModel:
 class Assignment(NamedTuple):
     """What the model says of cells.
 
-    `likelihoods` and `proba` are cells by clones, given that a cell is from one, and `leanings` is how far its data
-    lean to each clone beyond `proba`. `empty` marks the cells without counts.
+    `likelihoods` and `proba` are cells by clones, given that a cell is from one. The `residuals` and `latent` factors
+    are those of `ClassScores`, and `empty` marks the cells without counts.
     """
 
     likelihoods: Floats
     proba: Floats
     p_normal: Floats
     p_novel: Floats
-    leanings: Floats
-    programmes: Floats
+    residuals: Floats
+    latent: Floats
     empty: NDArray[np.bool_]
 
 
@@ -117,103 +120,140 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
     n_batches, n_clones = int(batches.max()) + 1, len(dna.normal)
     if n_batches > _MOST_BATCHES:
         raise ValueError(f"There are {n_batches} batches, and the limit is {_MOST_BATCHES}. Pool some of them.")
-    rows = sample_by_group(batches, _SAMPLE_CELLS, np.random.default_rng(seed))
-    sample = CountSample(cells.read(rows)[:, dna.genes], batch_indicators(batches[rows], n_batches), rows)
-    nothing = Summary(0.0, 1.0, np.zeros(len(dna.genes)), 0.0, np.full(n_clones, _UNLIMITED), np.nan)
+    nothing = DosageSummary(0.0, 1.0, np.zeros(len(dna.genes)), 0.0, np.full(n_clones, _UNLIMITED), np.nan)
     model = DosageModel(dna, n_batches, None, None, nothing)
 
-    # 1. Scores for windows of genes, cut where the DNA has breakpoints.
+    # 1. Score windows of genes, which are cut where the DNA has breakpoints.
+    rows = sample_by_group(batches, _SAMPLE_CELLS, np.random.default_rng(seed))
+    sample = CountSample(cells.read(rows)[:, dna.genes], batch_indicators(batches[rows], n_batches), rows)
     everyone = np.arange(n_clones + (not dna.normal.any()))
-    profiles = np.concatenate(dna.relative(everyone))
-    scored = ScoredSample.fit(sample, dna.chromosomes, seed, profiles)
+    consensus = dna.relative(everyone)[0]
+    scored = ScoredSample.fit(sample, dna.chromosomes, seed, consensus)
     if scored is None:
         return model
     # Clones that RNA cannot separate are held at equal fractions, however many cells there are.
     pseudocounts = np.append(np.full(n_clones, 2 + 0.002 * len(rows)), _NORMAL_PSEUDOCOUNT)
 
-    # 2. Normal cells against tumour cells.
-    screen = fit_doses(scored, dna.relative(everyone), pseudocounts[everyone])
+    # 2. Tell normal cells from tumour cells, and score those alone.
+    screen, _ = _fit_copies(scored, dna.relative(everyone), pseudocounts[everyone])
     tumour_cells: ScoredSample | None = scored
-    if shows_dosage(screen):
-        model = replace(model, screen=DosageClassifier.of(screen))
-        in_tumour = screen.posterior[:, np.append(dna.normal, True)[everyone]].sum(axis=1) <= 0.5
+    if _shows_dosage(screen):
+        model = replace(model, screen=DosageClassifier.of(screen), summary=_summary(screen, scored, everyone, dna))
+        in_tumour = screen.posterior @ np.append(dna.normal, True)[everyone] <= 0.5
         if not in_tumour.all():
-            tumour_cells = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, profiles)
-
-    # 3. The tumour's clones, the genes' responses, and the clones that the DNA lacks.
+            tumour_cells = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, consensus)
     tumour = np.flatnonzero(~dna.normal)
-    if tumour_cells is not None and len(tumour):
-        mixture = fit_doses(tumour_cells, dna.relative(tumour), pseudocounts[tumour])
-        if len(tumour) == 1 or shows_dosage(mixture):
-            mixture = fit_genes_and_novel_clones(mixture, tumour_cells)
-            model = replace(model, clones=DosageClassifier.of(mixture))
-            if len(tumour) > 1:
-                return replace(model, summary=_summary(mixture, tumour_cells, tumour, dna))
-    return model if model.screen is None else replace(model, summary=_summary(screen, scored, everyone, dna))
+    if tumour_cells is None or not len(tumour):
+        return model
+
+    # 3. Fit the tumour's clones, with every gene following dosage alike.
+    mixture, estimates = _fit_copies(tumour_cells, dna.relative(tumour), pseudocounts[tumour])
+    if len(tumour) > 1 and not _shows_dosage(mixture):
+        return model
+
+    # 4. Add the clones that the DNA lacks now, since their genes would later seem not to follow dosage.
+    mixture = with_novel_clones(mixture, estimates)
+    if len(mixture.doses) > len(tumour):
+        # The means may have won only because a few DNA cells resemble those clones.
+        mixture = _with_better_estimate(mixture, estimates)
+
+    # 5. Weight the genes by their responses, and search again with the sharper scores.
+    if len(mixture.doses) > 1:
+        for _ in range(_RESPONSE_ROUNDS):
+            mixture = with_responses(mixture, tumour_cells).refined(learn_response=True)
+        mixture = with_novel_clones(mixture, estimates)
+
+    # 6. Widen the noise to the cells' scatter about their clones.
+    mixture = mixture.with_scatter().refined()
+    summary = _summary(mixture, tumour_cells, tumour, dna) if len(tumour) > 1 else model.summary
+    return replace(model, clones=DosageClassifier.of(mixture), summary=summary)
 
 
-def predict(model: DosageModel, cells: Cells[sparse.csr_array], batches: NDArray[np.integer]) -> Assignment:
-    """Assign every cell."""
-    return predict_without(model, cells, batches, [np.zeros(len(model.dna.genes), bool)])[0]
-
-
-def predict_without(
-    model: DosageModel, cells: Cells[sparse.csr_array], batches: NDArray[np.integer], folds: Sequence[NDArray[np.bool_]]
+def predict(
+    model: DosageModel,
+    cells: Cells[sparse.csr_array],
+    batches: NDArray[np.integer],
+    held_out: Sequence[NDArray[np.bool_] | None] = (None,),
 ) -> list[Assignment]:
-    """Assign every cell once for each fold of the DNA's genes, without reading that fold."""
-    parts: list[list[Assignment]] = [[] for _ in folds]
+    """Assign every cell once for each set of the DNA's genes that is `held_out`; by default once, from all genes."""
+    normal = model.dna.normal
+    parts: list[list[Assignment]] = [[] for _ in held_out]
     for rows, block in cells.blocks():
         indicators = batch_indicators(batches[rows], model.n_batches)
         sample = CountSample(block[:, model.dna.genes], indicators, np.arange(rows.start, rows.stop))
-        screened, judged = (_verdicts(classifier, sample, folds) for classifier in (model.screen, model.clones))
+        # 1. Both mixtures score the cells. One that found no dosage favours no class.
+        screened = _class_scores(model.screen, len(normal), sample, held_out)
+        judged = _class_scores(model.clones, np.count_nonzero(~normal), sample, held_out)
+        # 2. The first tells whether a cell is from the tumour, and the second from which of its clones.
         for part, screen, clones in zip(parts, screened, judged, strict=True):
-            part.append(_combined(model.dna.normal, np.diff(sample.counts.indptr) == 0, screen, clones))
+            part.append(_combined(normal, screen, clones, np.diff(sample.counts.indptr) == 0))
     return [Assignment(*map(np.concatenate, zip(*part, strict=True))) for part in parts]
 
 
-def _verdicts(
-    classifier: DosageClassifier | None, sample: CountSample, folds: Sequence[NDArray[np.bool_]]
-) -> list[Verdict | None]:
-    if classifier is None:
-        return [None] * len(folds)
-    deviations = classifier.scorer.deviations(sample)
-    return [classifier.without(fold).judge(sample, deviations) for fold in folds]
+def _fit_copies(cells: ScoredSample, relative: Floats, pseudocounts: Floats) -> tuple[Mixture, Floats]:
+    """Fit classes with two estimates of their `relative` copies, and return those estimates as doses too."""
+    doses = cells.scorer.doses(relative[0], np.ones(len(pseudocounts)))
+    first = best_start(Mixture.start(cells.scorer, cells.scores(), doses, pseudocounts))
+    # Doses are ratios to the mean cell, which the first fit has found.
+    estimates = cells.scorer.doses(np.vstack(relative), np.tile(first.sizes, 2)).reshape(2, *doses.shape)
+    return _with_better_estimate(first, estimates), estimates
 
 
-def _combined(
-    normal: NDArray[np.bool_], empty: NDArray[np.bool_], screen: Verdict | None, clones: Verdict | None
-) -> Assignment:
-    """Share the screen's verdict on the tumour among its clones, as the second mixture sees them."""
-    shape, tumour, n_tumour = (len(empty), len(normal)), np.flatnonzero(~normal), np.count_nonzero(~normal)
-    likelihoods, priors, leanings = np.zeros(shape), np.zeros(shape), np.zeros(shape)
-    p_normal, p_novel = np.full(len(empty), normal.mean()), np.zeros(len(empty))
-    programmes: Floats = np.empty((len(empty), 0))
-    if screen is not None:
-        p_normal = screen.posterior[:, np.flatnonzero(normal) if normal.any() else [-1]].sum(axis=1)
-        likelihoods[:], priors[:] = screen.log_likelihoods[:, : len(normal)], screen.log_priors[:, : len(normal)]
-        leanings[:], programmes = screen.leanings[:, : len(normal)], screen.programmes
-    if n_tumour:
-        own_likelihoods, own_priors = np.zeros((2, len(empty), n_tumour))
-        if clones is not None:
-            own_likelihoods, own_priors = clones.log_likelihoods[:, :n_tumour], clones.log_priors[:, :n_tumour]
-            leanings[:, tumour], programmes = clones.leanings[:, :n_tumour], clones.programmes
-            p_novel = (1 - p_normal) * clones.posterior[:, n_tumour:].sum(axis=1)
-        own_priors = log_softmax(own_priors, axis=1)
-        tumour_prior = logsumexp(priors[:, tumour], axis=1, keepdims=True)
-        tumour_likelihood = logsumexp((likelihoods + priors)[:, tumour], axis=1, keepdims=True) - tumour_prior
-        own_marginal = logsumexp(own_likelihoods + own_priors, axis=1, keepdims=True)
-        likelihoods[:, tumour] = tumour_likelihood + own_likelihoods - own_marginal
-        priors[:, tumour] = tumour_prior + own_priors
-    relative = np.exp(likelihoods - likelihoods.max(axis=1, keepdims=True))
-    proba = softmax(likelihoods + priors, axis=1)
-    return Assignment(relative, proba, p_normal.clip(0, 1), p_novel.clip(0, 1), leanings, programmes, empty)
+def _with_better_estimate(mixture: Mixture, estimates: Floats) -> Mixture:
+    """Give the first classes the consensus of their DNA cells or their mean, whichever the RNA fits better."""
+    novel = mixture.doses[estimates.shape[1] :]
+    starts = [replace(mixture, doses=np.vstack([doses, novel])).calibrated() for doses in estimates]
+    return max((start.refined(learn_response=True) for start in starts), key=lambda fitted: fitted.evidence)
 
 
-def _summary(mixture: Mixture, scored: ScoredSample, classes: NDArray[np.intp], dna: DnaClones) -> Summary:
+def _shows_dosage(mixture: Mixture) -> bool:
+    """Tell whether the evidence is beyond what slight faults of the model add up to."""
+    return mixture.evidence > _LEAST_EVIDENCE + _LEAST_EVIDENCE_PER_CELL * len(mixture.posterior)
+
+
+def _summary(mixture: Mixture, scored: ScoredSample, classes: NDArray[np.intp], dna: DnaClones) -> DosageSummary:
     """Report on a mixture whose first classes are these."""
     responses = fit_responses(mixture, scored.deviations)
     follows = np.full(len(dna.genes), responses.share)
     follows[mixture.scorer.genes] = responses.follows
     limits = np.full(len(dna.normal) + 1, _UNLIMITED)
     limits[classes] = baseline_cells(mixture)[: len(classes)]
-    return Summary(mixture.evidence, mixture.data.inflation, follows, responses.share, limits[:-1], mixture.agreement)
+    inflation = mixture.data.inflation
+    return DosageSummary(mixture.evidence, inflation, follows, responses.share, limits[:-1], mixture.agreement)
+
+
+def _class_scores(
+    classifier: DosageClassifier | None,
+    n_classes: int,
+    sample: CountSample,
+    held_out: Sequence[NDArray[np.bool_] | None],
+) -> list[ClassScores]:
+    if classifier is None:
+        even = np.zeros((len(sample.rows), n_classes))
+        return [ClassScores(even, even, even, even[:, :0])] * len(held_out)
+    deviations = classifier.scorer.deviations(sample)
+    return [classifier.without(genes).classify(sample, deviations) for genes in held_out]
+
+
+def _combined(
+    normal: NDArray[np.bool_], screen: ClassScores, clones: ClassScores, empty: NDArray[np.bool_]
+) -> Assignment:
+    n_clones, n_tumour = len(normal), np.count_nonzero(~normal)
+
+    def nested(of_screen: Floats, of_clones: Floats) -> Floats:
+        """Divide the tumour's log probability among its clones."""
+        logs = of_screen[:, :n_clones].astype(np.float64)
+        if n_tumour:
+            in_tumour = logsumexp(logs[:, ~normal], axis=1, keepdims=True)
+            logs[:, ~normal] = in_tumour + log_softmax(of_clones[:, :n_tumour], axis=1)
+        return logs
+
+    joint = nested(screen.log_joint, clones.log_joint)
+    logs = joint - nested(screen.log_priors, clones.log_priors)
+    likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
+    p_normal = (screen.posterior @ np.append(normal, True)[: screen.log_joint.shape[1]]).clip(0, 1)
+    p_novel = (1 - p_normal) * (clones.posterior[:, n_tumour:].sum(axis=1).clip(0, 1) if n_tumour else 0)
+    residuals = screen.residuals[:, :n_clones].copy()
+    residuals[:, ~normal] = clones.residuals[:, :n_tumour]
+    latent = clones.latent if clones.latent.size else screen.latent
+    return Assignment(likelihoods, softmax(joint, axis=1), p_normal, p_novel, residuals, latent, empty)

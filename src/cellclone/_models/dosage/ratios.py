@@ -19,9 +19,9 @@ def _with_values(like: sparse.csr_array, values: Floats) -> sparse.csr_array:
     return sparse.csr_array((values.astype(np.float32, copy=False), like.indices, like.indptr), shape=like.shape)
 
 
-def capped_ratios(counts: sparse.csr_array, sizes: Floats, shares: Floats, unit: float) -> sparse.csr_array:
+def capped_ratios(counts: sparse.csr_array, sizes: Floats, abundances: Floats, unit: float) -> sparse.csr_array:
     """Return the ratios of counts to their expectation; `unit` is the count of about one molecule."""
-    expected = np.repeat(sizes, np.diff(counts.indptr)) * shares[counts.indices]
+    expected = np.repeat(sizes, np.diff(counts.indptr)) * abundances[counts.indices]
     cap = _SOFT_CAP * (expected + unit)
     return _with_values(counts, cap * np.log1p(counts.data / cap) / expected)
 
@@ -36,9 +36,9 @@ def damped_weights(totals: Floats) -> Floats:
     return 1 / (1 + totals / (5 * max(totals.mean(), 1e-12)))
 
 
-def _sizes(counts: sparse.csr_array, shares: Floats) -> Floats:
-    weights = damped_weights(shares)
-    return (counts @ weights / (shares @ weights)).astype(np.float32)
+def _sizes(counts: sparse.csr_array, abundances: Floats) -> Floats:
+    weights = damped_weights(abundances)
+    return (counts @ weights / (abundances @ weights)).astype(np.float32)
 
 
 class Deviations(NamedTuple):
@@ -54,9 +54,9 @@ class Deviations(NamedTuple):
 
 @dataclass(frozen=True)
 class Baseline:
-    """The genes' `shares` of a cell, their `means` of capped ratios, and their inverse standard deviations."""
+    """The genes' `abundances`, which sum to 1, their `means` of capped ratios and inverse standard deviations."""
 
-    shares: Floats
+    abundances: Floats
     unit: float
     means: Floats
     scales: Floats
@@ -64,19 +64,21 @@ class Baseline:
     @classmethod
     def fit(cls, counts: sparse.csr_array) -> "Baseline":
         """Learn the baseline from genes that all occur."""
-        shares = (counts.sum(axis=0) / counts.sum()).astype(np.float32)
-        unit, sizes = molecule_count(counts), _sizes(counts, shares)
-        ratios = capped_ratios(counts, sizes, shares, unit)
+        abundances = (counts.sum(axis=0) / counts.sum()).astype(np.float32)
+        unit, sizes = molecule_count(counts), _sizes(counts, abundances)
+        ratios = capped_ratios(counts, sizes, abundances, unit)
+        # A few counts in a nearly empty cell are huge ratios, which must not set the variances.
         trust = np.minimum(sizes / np.median(sizes[sizes > 0]), 1)
         trust /= trust.sum()
         means = trust @ ratios
         variances = trust @ _with_values(ratios, ratios.data**2) / means**2 - 1
-        return cls(shares, unit, means, 1 / np.sqrt(np.maximum(variances, 0) + _LEAST_GENE_VARIANCE))
+        return cls(abundances, unit, means, 1 / np.sqrt(np.maximum(variances, 0) + _LEAST_GENE_VARIANCE))
 
     def deviations(self, counts: sparse.csr_array) -> Deviations:
         """Standardise any cells. Each cell's ratios are scaled to a weighted mean of 1."""
-        sizes, precisions = _sizes(counts, self.shares), self.scales**2 / (self.scales @ self.scales)
-        ratios = capped_ratios(counts, sizes, self.shares, self.unit)
+        sizes = _sizes(counts, self.abundances)
+        precisions = self.scales**2 / (self.scales @ self.scales)
+        ratios = capped_ratios(counts, sizes, self.abundances, self.unit)
         ratios.data *= (self.scales / self.means)[ratios.indices]
         levels = ratios @ (precisions / self.scales)
         values = scale_rows(ratios, 1 / np.where(sizes > 0, levels, 1)).toarray()

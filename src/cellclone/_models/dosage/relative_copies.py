@@ -11,7 +11,7 @@ from .segments import Segmenter
 _SMOOTHED_WINDOWS = 3
 _LEAST_RATIO = 0.05
 _LEAST_VARIANCE = 1e-4
-_LEAST_DILUTION = 0.2
+_LEAST_NORMAL_FRACTION = 0.2
 
 
 def cell_copies(ratios: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.float32]:
@@ -22,8 +22,8 @@ def cell_copies(ratios: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.
     return np.maximum(2 + (smoothed - 1) * (2 / USUAL_RESPONSE), 0, dtype=np.float32)
 
 
-def undiluted(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.intp]:
-    """Return, for clones with these `means` of ratios, each one's own number or that of the clone which it dilutes.
+def doublet_sources(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.intp]:
+    """Return, for clones with these `means` of ratios, each one's own number or that of the clone whose doublets it is.
 
     Doublets with normal cells, and cells with much ambient RNA, show all of a clone's events at a part of their size.
     """
@@ -34,7 +34,7 @@ def undiluted(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.int
     for clone in np.argsort(-profiles.std(axis=1)):
         differences = means[clone] - means
         lost = differences @ profiles[clone] / max(profiles[clone] @ profiles[clone], 1e-9)
-        weaker = np.flatnonzero((lost > _LEAST_DILUTION) & (sources == np.arange(len(means))))
+        weaker = np.flatnonzero((lost > _LEAST_NORMAL_FRACTION) & (sources == np.arange(len(means))))
         if sources[clone] == clone and len(weaker):
             rest = differences[weaker] - np.outer(lost[weaker], profiles[clone])
             own_events = segmenter.fit(rest, _LEAST_VARIANCE, REFERENCE_INFLATION, LEAST_CHANGE).any(axis=1)

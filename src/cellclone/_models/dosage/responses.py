@@ -1,31 +1,35 @@
 """How far each gene follows its copy number."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from .arrays import Floats
 from .mixture import Mixture
 from .ratios import Deviations
-from .scores import CELL_FOLDS
+from .scores import CELL_FOLDS, ScoredSample
 
 LEVELS = np.array([0, 0.25, 0.5, 0.75, 1, 1.25], np.float32)
 _PRIOR_STEPS = 150
 _PRIOR_GENES = 0.5
 _LEAST_RESPONSE = 0.02
+_LEAST_NOISE = 0.2
 
 
 class Responses(NamedTuple):
-    """The `relative` responses for `Scorer`, each gene's probability of half strength or more, and its prior."""
+    """The `relative` responses and the `noise` for `Scorer`, and each gene's probability of half strength or more."""
 
     relative: Floats
+    noise: Floats
     follows: Floats
     share: float
 
 
 def _likelihoods(fits: Floats, sizes: Floats) -> Floats:
-    logs = fits[..., None] * LEVELS - sizes[..., None] * LEVELS**2 / 2
-    return np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -40))
+    # The floor keeps subnormal numbers, which are slow, out of the products.
+    return softmax(fits[..., None] * LEVELS - sizes[..., None] * LEVELS**2 / 2, axis=-1) + np.float32(1e-17)
 
 
 def _level_prior(likelihoods: Floats) -> Floats:
@@ -37,34 +41,60 @@ def _level_prior(likelihoods: Floats) -> Floats:
     return prior
 
 
+def _clone_variance(sums: Floats, moments: Floats, doses: Floats) -> float:
+    """Estimate, by the method of moments, how much a gene varies between classes beyond its dose and sampling."""
+    expected = moments @ doses
+    slopes = np.sum(doses * sums, axis=0) / (np.sum(doses * expected, axis=0) + 1e-9)
+    left = sums - slopes.clip(0, LEVELS[-1]) * expected
+    inverse = np.linalg.inv(moments + np.eye(len(moments), dtype=np.float32))
+    excess = np.sum(left * (inverse @ left), axis=0).mean() - np.trace(inverse @ moments)
+    return float(max(excess, 0) / max(np.trace(moments), 1e-9))
+
+
 def fit_responses(mixture: Mixture, deviations: Deviations) -> Responses:
-    """Regress each gene on the dose that each cell's other genes lead one to expect."""
+    """Regress each gene on the dose that each cell's other genes lead one to expect.
+
+    Clones also differ in a gene for other reasons. That is a random effect of the clone, which many cells do not
+    average out, so the regression is by generalised least squares.
+    """
     scorer, data, posterior = mixture.scorer, mixture.data, mixture.posterior
-    weights, gene_scales = deviations.weights[:, None], scorer.baseline.scales
+    weights = deviations.weights[:, None]
     nuisance = data.factors[:, ~data.linked]
     memberships = weights * posterior
     memberships -= nuisance @ (nuisance.T @ memberships)
+    folds = [slice(fold, None, CELL_FOLDS) for fold in range(CELL_FOLDS)]
+    sums = np.stack([(weights * memberships)[rows].T @ deviations.values[rows] for rows in folds])
+    moments = np.stack([memberships[rows].T @ memberships[rows] for rows in folds])
+
     doses = mixture.means / scorer.scales / np.float32(mixture.response)
-    gene_doses = scorer.windows.spread(doses) * gene_scales
+    scales, all_moments = scorer.baseline.scales, moments.sum(axis=0)
+    # Like the noise, these effects are shared by neighbouring genes, and so count for more.
+    variance = data.inflation * _clone_variance(sums.sum(axis=0), all_moments, scorer.windows.spread(doses) * scales)
+    damped = np.linalg.solve(np.eye(len(doses), dtype=np.float32) + variance * all_moments, doses)
 
-    def squared(moments: Floats) -> Floats:
-        return scorer.windows.spread(np.sum(doses * (moments @ doses), axis=0)) * gene_scales**2
+    def squared_doses(matrices: Floats) -> Floats:
+        return scorer.windows.spread(np.sum(damped * (matrices @ doses), axis=1)) * scales**2
 
-    fits, sizes = np.empty((2, CELL_FOLDS, len(gene_scales)), np.float32)
-    for fold in range(CELL_FOLDS):
-        rows = slice(fold, None, CELL_FOLDS)
-        sums = (weights * memberships)[rows].T @ deviations.values[rows]
-        # The gene itself swayed doubtful cells, by its present response times their doubt.
-        weighted = weights[rows] ** 2 * posterior[rows]
-        doubt = np.diag(weighted.sum(axis=0)) - weighted.T @ posterior[rows]
-        swayed = mixture.response * scorer.responses[fold] * squared(doubt) / data.inflation
-        fits[fold] = np.sum(gene_doses * sums, axis=0) - swayed
-        sizes[fold] = squared(memberships[rows].T @ memberships[rows])
+    # Onsager's correction: the gene itself swayed the cells, by its present response times their posterior covariance.
+    weighted = weights**2 * posterior
+    covariances = np.stack([np.diag(weighted[rows].sum(axis=0)) - weighted[rows].T @ posterior[rows] for rows in folds])
+    onsager = mixture.response * scorer.responses * squared_doses(covariances) / data.inflation
+    fits = (np.sum(scorer.windows.spread(damped) * sums, axis=1) * scales - onsager) / scorer.noise
+    sizes = squared_doses(moments) / scorer.noise
 
     all_fits, all_sizes = fits.sum(axis=0), sizes.sum(axis=0)
     likelihoods = _likelihoods(all_fits, all_sizes)
     prior = _level_prior(likelihoods[all_sizes > 1])
     others = _likelihoods(all_fits - fits, all_sizes - sizes)
     relative = np.maximum(others @ (prior * LEVELS) / (others @ prior), _LEAST_RESPONSE) / (prior @ LEVELS)
-    strong = prior * (LEVELS >= 0.5)
-    return Responses(relative, likelihoods @ strong / (likelihoods @ prior), float(strong.sum()))
+    levels = likelihoods * prior / (likelihoods @ prior)[:, None]
+    explained = np.square(levels @ LEVELS) * all_sizes * scorer.noise / len(weights)
+    strong = LEVELS >= 0.5
+    return Responses(relative, np.maximum(1 - explained, _LEAST_NOISE), levels @ strong, float(prior @ strong))
+
+
+def with_responses(mixture: Mixture, cells: ScoredSample) -> Mixture:
+    """Weight each gene by its response to dosage, and score the cells again."""
+    fitted = fit_responses(mixture, cells.deviations)
+    scorer = replace(mixture.scorer, responses=fitted.relative, noise=fitted.noise)
+    return replace(mixture, scorer=scorer).calibrated(cells.scores(scorer))

@@ -1,4 +1,4 @@
-"""Reduce each cell to a dosage score for each window, and to the programmes that vary within windows."""
+"""Reduce each cell to a dosage score for each window, and to latent factors such as its type and cycle."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +13,20 @@ from .arrays import Floats
 from .ratios import Baseline, Deviations
 from .segments import Runs, Segmenter, even_windows, telling_steps
 
-CELL_FOLDS = 5
+CELL_FOLDS = 20
+# Ambient RNA keeps a deleted gene from reading as zero.
+LEAST_COPIES = 0.1
 FEWEST_CELLS = 10
 # The intercept and two terms of depth.
 N_COMMON_COVARIATES = 3
 _FEWEST_GENES = 10
 _MOST_GENES = 8000
 _LEAST_DETECTED_SHARE = 0.01
-_MOST_PROGRAMMES = 30
+_MOST_LATENT = 30
 _NOISE_EDGE_MARGIN = 1.05
+_LARGEST_RATIO = 4.0
+# Sister clones often differ by little more than 0.5% of the genes.
+_SHORTEST_SEGMENT = 2
 
 
 def orthonormal(columns: Floats) -> Floats:
@@ -49,8 +54,8 @@ class CountSample(NamedTuple):
 
 
 def batch_indicators(batches: NDArray[np.integer], n_batches: int) -> NDArray[np.bool_]:
-    """Return a column for each batch, or none for a single batch."""
-    return batches[:, None] == np.arange(n_batches if n_batches > 1 else 0)
+    """Return a column for each batch."""
+    return batches[:, None] == np.arange(n_batches)
 
 
 def depth_range(sizes: Floats) -> Floats:
@@ -67,7 +72,7 @@ def known_covariates(sizes: Floats, bounds: Floats, batches: NDArray[np.bool_]) 
 class Scores(NamedTuple):
     """Cells in units of noise. Their `values` (cells by windows) and `covariates` are multiplied by their `weights`.
 
-    The covariates are the known ones and then the programmes.
+    The covariates are the known ones and then the latent factors.
     """
 
     values: Floats
@@ -88,9 +93,11 @@ class Scorer:
         Runs of genes: even ones, which are cut again at the breakpoints of the DNA. `even` joins those pieces again,
         and `chromosomes` holds the chromosome of each even window.
     axes
-        The programmes, as genes by programmes.
+        The latent factors, as genes by factors.
     responses
         Each gene's relative response to dosage, for each fold of cells as the other folds show it.
+    noise
+        The fraction of each gene's variance that dosage leaves.
     rows
         The fitted cells, which are dealt to the folds in turn.
     """
@@ -103,12 +110,13 @@ class Scorer:
     depth_bounds: Floats
     axes: Floats
     responses: Floats
+    noise: Floats
     rows: NDArray[np.intp]
 
     @cached_property
     def gene_precisions(self) -> Floats:
         """What each gene tells about its relative dose, in one typical cell."""
-        return np.square(self.responses * self.baseline.scales).mean(axis=0)
+        return np.square(self.responses * self.baseline.scales).mean(axis=0) / self.noise
 
     @cached_property
     def scales(self) -> Floats:
@@ -118,7 +126,7 @@ class Scorer:
     @cached_property
     def _segmenter(self) -> Segmenter:
         precisions, squares = (self.even.sums(self.windows.sums(self.gene_precisions**power)) for power in (1, 2))
-        return Segmenter(self.chromosomes, precisions, n_genes=precisions**2 / squares)
+        return Segmenter(self.chromosomes, precisions, _SHORTEST_SEGMENT, n_genes=precisions**2 / squares)
 
     def segments(
         self, ratios: Floats, least_variances: Floats | float, inflation: float, least_change: float
@@ -126,6 +134,12 @@ class Scorer:
         """Apply `Segmenter.fit` to rows of ratios in these windows."""
         even_ratios = self.even.means(ratios, self.scales**2)
         return self.even.spread(self._segmenter.fit(even_ratios, least_variances, inflation, least_change))
+
+    def doses(self, relative: Floats, sizes: Floats) -> Floats:
+        """Turn classes' `relative` copies of all genes into ratios, less 1, to the mean of classes of these `sizes`."""
+        relative = relative[:, self.genes]
+        ratios = np.minimum(relative / np.average(relative, axis=0, weights=sizes + 1), _LARGEST_RATIO)
+        return self.windows.means(ratios - 1, self.gene_precisions).astype(np.float32)
 
     def means(self, profiles: Floats) -> Floats:
         """Return the scores that profiles of relative doses give. What all windows share is lost with the depth."""
@@ -143,18 +157,17 @@ class Scorer:
     def score(self, sample: CountSample, deviations: Deviations) -> Scores:
         """Score cells, each with the responses that its own fold did not shape."""
         folds = np.searchsorted(self.rows, sample.rows) % CELL_FOLDS
-        gene_weights = self.responses * self.baseline.scales
-        gene_weights /= self.windows.spread(np.sqrt(self.windows.sums(gene_weights**2)))
+        gene_weights = self.responses * self.baseline.scales / self.noise
+        gene_weights /= self.windows.spread(np.sqrt(self.windows.sums(gene_weights**2 * self.noise)))
         values = np.empty((len(folds), len(self.scales)), np.float32)
         for fold, weights in enumerate(gene_weights):
             own = deviations.values[folds == fold]
             own *= weights
             values[folds == fold] = self.windows.sums(own)
-        # Programmes are read from what the windows' scores leave, so that the two have no noise in common.
-        programmes = (
-            deviations.values @ self.axes - values @ self.windows.sums(gene_weights.mean(axis=0) * self.axes.T).T
-        )
-        covariates = np.hstack([known_covariates(deviations.sizes, self.depth_bounds, sample.batches), programmes])
+        # Latent factors are read from what the windows' scores leave, so that the two have no noise in common.
+        in_windows = self.windows.sums(gene_weights.mean(axis=0) * self.noise * self.axes.T)
+        latent = deviations.values @ self.axes - values @ in_windows.T
+        covariates = np.hstack([known_covariates(deviations.sizes, self.depth_bounds, sample.batches), latent])
         weights = deviations.weights
         values = self.means(values / self.scales)
         return Scores(values * weights[:, None], covariates * weights[:, None], weights, sample.batches)
@@ -182,10 +195,19 @@ class ScoredSample(NamedTuple):
         deviations = baseline.deviations(counts)
         bounds = depth_range(deviations.sizes)
         known = known_covariates(deviations.sizes, bounds, sample.batches)
-        axes = _programme_axes(deviations, known, baseline.scales, windows, seed)
+        axes = _latent_axes(deviations, known, baseline.scales, windows, seed)
         responses = np.ones((CELL_FOLDS, len(genes)), np.float32)
         scorer = Scorer(
-            genes, windows, even, chromosomes[genes[starts]], baseline, bounds, axes, responses, sample.rows
+            genes,
+            windows,
+            even,
+            chromosomes[genes[starts]],
+            baseline,
+            bounds,
+            axes,
+            responses,
+            responses[0],
+            sample.rows,
         )
         return cls(sample, scorer, deviations)
 
@@ -194,10 +216,10 @@ class ScoredSample(NamedTuple):
         return (scorer or self.scorer).score(self.sample, self.deviations)
 
 
-def _programme_axes(deviations: Deviations, known: Floats, scales: Floats, windows: Runs, seed: int) -> Floats:
+def _latent_axes(deviations: Deviations, known: Floats, scales: Floats, windows: Runs, seed: int) -> Floats:
     """Find the principal axes of the differences between the genes of a window, which all have one dose."""
     n_cells, n_genes = deviations.values.shape
-    count = min(_MOST_PROGRAMMES, n_cells // 8, n_genes // 16)
+    count = min(_MOST_LATENT, n_cells // 8, n_genes // 16)
     if not count:
         return np.empty((n_genes, 0), np.float32)
     rest = windows.spread(windows.sums(deviations.values * scales) / -windows.sums(scales**2))

@@ -1,5 +1,6 @@
 """Find clones that no DNA describes, by splitting classes along piecewise-constant differences."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,18 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from .arrays import Floats
+from .calibration import null_directions
 from .mixture import LEAST_CHANGE, Mixture
-from .programmes import null_directions
 from .scores import Scorer
 from .segments import Runs, window_noise, window_starts
 
 # Two clones lie this many standard deviations of a typical cell apart, so that nine cells in ten can be placed.
 LEAST_SEPARATION = 2.5
+# Segments hold only a part of a difference, so classes merge at a smaller distance than they split at.
+_LEAST_DISTANCE = 2.0
 # The log likelihood ratio by which two groups must beat one; the direction was chosen on the same cells.
-_LEAST_GAIN = 15.0
-# Taking out a programme that partly follows a split would take the split with it, so doubtful ones stay.
+_LEAST_GAIN = 20.0
+# Taking out a latent factor that partly follows a split would take the split with it, so doubtful ones stay.
 _CHANCE_DEVIATIONS = 2.0
 _RECURRING_SHARE = 0.25
 _FEWEST_CELLS = 5
@@ -31,15 +34,10 @@ _PROFILE_STEPS = 4
 _CELL_STEPS = 3
 
 
-def fewest_cells(n_cells: int) -> float:
-    """Return the size of the smallest clone that can be found among this many cells."""
-    return max(_FEWEST_CELLS, _LEAST_SHARE * n_cells)
-
-
 class _Split(NamedTuple):
     """The `difference` of one side's profile from the other's, and each cell's probability of being on that side.
 
-    `removed` tells which programmes pass for that difference by chance only.
+    `removed` tells which latent factors pass for that difference by chance only.
     """
 
     difference: Floats
@@ -48,7 +46,7 @@ class _Split(NamedTuple):
 
 
 class _Residuals(NamedTuple):
-    """What the classes leave of cells with these `weights`, with their programmes' `factors` and `loadings`."""
+    """What the classes leave of cells with these `weights`, with their latent `factors` and `loadings`."""
 
     values: Floats
     weights: Floats
@@ -73,7 +71,7 @@ class _Residuals(NamedTuple):
         return _Residuals(values, weights, factors, self.loadings)
 
     def along(self, directions: Floats, removed: NDArray[np.bool_]) -> Floats:
-        """Return the cells' places on each row of `directions`, without the programmes `removed` for it."""
+        """Return the cells' places on each row of `directions`, without the factors `removed` for it."""
         return self.values @ directions.T - self.factors @ (removed * (directions @ self.loadings.T)).T
 
 
@@ -87,21 +85,20 @@ class _TwoGroups(NamedTuple):
 
 def _two_groups(places: Floats, weights: Floats, sides: Floats) -> _TwoGroups:
     """Fit two normal groups of one variance to each column of centred `places`, starting from these `sides`."""
-    shares = np.stack([1 - sides, sides]).astype(np.float64)
+    posterior = np.stack([1 - sides, sides]).astype(np.float64)
     column = weights[:, None]
     for _ in range(_CELL_STEPS):
-        shares += 1e-9
-        centres = (shares * column * places).sum(axis=1, keepdims=True) / (shares * column**2).sum(
-            axis=1, keepdims=True
-        )
+        posterior += 1e-9
+        precisions = (posterior * column**2).sum(axis=1, keepdims=True)
+        centres = (posterior * column * places).sum(axis=1, keepdims=True) / precisions
         squares = np.square(places - column * centres)
-        variances = (shares * squares).sum(axis=(0, 1)) / len(places) + 1e-9
-        joint = np.log(shares.mean(axis=1, keepdims=True)) - (squares / variances + np.log(variances)) / 2
+        variances = (posterior * squares).sum(axis=(0, 1)) / len(places) + 1e-9
+        joint = np.log(posterior.mean(axis=1, keepdims=True)) - (squares / variances + np.log(variances)) / 2
         marginal = np.logaddexp(*joint)
-        shares = np.exp(joint - marginal)
+        posterior = np.exp(joint - marginal)
     one_group = -(1 + np.log(np.square(places).mean(axis=0) + 1e-9)) / 2
     separations = np.abs(centres[1, 0] - centres[0, 0]) / np.sqrt(variances)
-    return _TwoGroups(shares[1].astype(np.float32), (marginal - one_group).sum(axis=0), separations)
+    return _TwoGroups(posterior[1].astype(np.float32), (marginal - one_group).sum(axis=0), separations)
 
 
 def _cuts(places: Floats, weights: Floats) -> Floats:
@@ -116,7 +113,7 @@ def _cuts(places: Floats, weights: Floats) -> Floats:
 
 
 def _run_scores(scorer: Scorer, cells: _Residuals, n_windows: int) -> tuple[Floats, Floats]:
-    """Return the cells' scores in runs of about this many windows, with their programmes and without."""
+    """Return the cells' scores in runs of about this many windows, with their latent factors and without."""
     runs = Runs.at(scorer.even.starts[window_starts(scorer.chromosomes, n_windows)], len(scorer.scales))
     lengths = np.sqrt(runs.sums(scorer.scales**2))
     raw = runs.sums(cells.values * scorer.scales) / lengths
@@ -136,10 +133,10 @@ def _proposals(scorer: Scorer, cells: _Residuals) -> Floats:
     return np.hstack([_cuts(axes, cells.weights), in_runs.sides[:, np.argsort(-in_runs.gains)[:_N_PROPOSALS]]])
 
 
-def _best_split(scorer: Scorer, cells: _Residuals, fewest: float) -> _Split | None:
-    """Fit two profiles to one class from several starts, and return the best if its cells fall into two groups.
+def _splits(scorer: Scorer, cells: _Residuals, fewest: float) -> list[_Split]:
+    """Fit two profiles to one class from several starts, and return those that part it into two groups, best first.
 
-    A programme or a noisy region spreads the cells along a segment too, but leaves no gap between them.
+    A cell state or a noisy region spreads the cells along a segment too, but leaves no gap between them.
     """
     sides, weights, inflation = _proposals(scorer, cells), cells.weights, 1.0
     removed = np.zeros((sides.shape[1], len(cells.loadings)), bool)
@@ -151,7 +148,7 @@ def _best_split(scorer: Scorer, cells: _Residuals, fewest: float) -> _Split | No
         sums = members @ cells.values - (removed * (members @ cells.factors)) @ cells.loadings
         differences = scorer.segments(variances[:, None] * sums / scorer.scales, variances, inflation, LEAST_CHANGE)
         if not (found := differences.any(axis=1)).any():
-            return None
+            return []
         differences, sides = differences[found], sides[:, found]
         if step == 0:
             null = null_directions(scorer, np.vstack([differences, -differences]))[1]
@@ -161,35 +158,31 @@ def _best_split(scorer: Scorer, cells: _Residuals, fewest: float) -> _Split | No
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         removed = np.square(directions @ cells.loadings.T) < _CHANCE_DEVIATIONS**2 * inflation * chance
         sides, gains, separations = _two_groups(cells.along(directions, removed), weights, sides)
-    smaller = np.minimum(sides.sum(axis=0), (1 - sides).sum(axis=0))
-    gains *= (separations >= LEAST_SEPARATION) & (smaller >= fewest)
-    best = gains.argmax()
-    if gains[best] < _LEAST_GAIN:
-        return None
-    if sides[:, best].mean() > 0.5:
-        return _Split(-differences[best], 1 - sides[:, best], removed[best])
-    return _Split(differences[best], sides[:, best], removed[best])
+    larger = sides.mean(axis=0) > 0.5
+    differences[larger], sides[:, larger] = -differences[larger], 1 - sides[:, larger]
+    holds = (gains >= _LEAST_GAIN) & (separations >= LEAST_SEPARATION) & (sides.sum(axis=0) >= fewest)
+    return [_Split(differences[k], sides[:, k], removed[k]) for k in np.argsort(-gains) if holds[k]]
 
 
-def _recurs(places: Floats, own: NDArray[np.intp], others: list[NDArray[np.intp]]) -> bool:
-    """Tell whether the other classes spread along a split's direction too. An event would have happened in one."""
-    excess = [places[cells].var() - 1 for cells in (own, *others)]
-    return bool(others) and bool(np.median(excess[1:]) > max(_RECURRING_SHARE * excess[0], 1))
+def _recurs(mixture: Mixture, residuals: _Residuals, split: _Split, groups: list[NDArray[np.intp]]) -> bool:
+    """Tell whether the other groups spread along a split of the first. An event would have happened in one."""
+    direction = mixture.scorer.means(split.difference[None])
+    places = residuals.along(direction / np.linalg.norm(direction), split.removed)
+    own, *others = (places[cells].var() / mixture.data.inflation - 1 for cells in groups)
+    return bool(others) and bool(np.median(others) > max(_RECURRING_SHARE * own, 1))
 
 
 def _split_classes(mixture: Mixture, fewest: float) -> Mixture | None:
     """Give each class that can be split a new one for its smaller side."""
-    scorer, residuals = mixture.scorer, _Residuals.of(mixture)
+    residuals = _Residuals.of(mixture)
     labels = np.where(residuals.weights > 0, mixture.posterior.argmax(axis=1), -1)
     parents, changes, columns = list(range(len(mixture.doses))), list(mixture.changes), list(mixture.posterior.T.copy())
     members = {label: cells for label in parents if len(cells := np.flatnonzero(labels == label)) >= 2 * fewest}
     for parent, cells in members.items():
-        if (split := _best_split(scorer, residuals.centred(cells), fewest)) is None:
-            continue
-        direction = scorer.means(split.difference[None])
-        places = residuals.along(direction, split.removed) / np.linalg.norm(direction) / np.sqrt(mixture.data.inflation)
         peers = [rows for label, rows in members.items() if label != parent and len(rows) > len(cells) / 4]
-        if _recurs(places, cells, peers):
+        splits = _splits(mixture.scorer, residuals.centred(cells), fewest)
+        split = next((split for split in splits if not _recurs(mixture, residuals, split, [cells, *peers])), None)
+        if split is None:
             continue
         moved = np.zeros(len(labels), np.float32)
         moved[cells] = columns[parent][cells] * split.side
@@ -199,9 +192,8 @@ def _split_classes(mixture: Mixture, fewest: float) -> Mixture | None:
         columns.append(moved)
     if len(parents) == len(mixture.doses):
         return None
-    classes = mixture.doses[parents], mixture.response, np.array(changes)
-    pseudocounts = mixture.prior.pseudocounts[parents]
-    return Mixture.start(mixture.scorer, mixture.data.scores, *classes, np.column_stack(columns), pseudocounts)
+    classes = replace(mixture, doses=mixture.doses[parents], changes=np.array(changes))
+    return replace(classes, pseudocounts=mixture.pseudocounts[parents], posterior=np.column_stack(columns)).calibrated()
 
 
 def _needless_class(mixture: Mixture, n_known: int, fewest: float) -> int | None:
@@ -211,7 +203,7 @@ def _needless_class(mixture: Mixture, n_known: int, fewest: float) -> int | None
     order = np.argsort(ranks, kind="stable")
     for place, label in enumerate(order[: min(len(sizes) - n_known, len(sizes) - 1)]):
         nearest = np.square(means[order[place + 1 :]] - means[label]).sum(axis=1).min()
-        if sizes[label] < fewest or nearest < LEAST_SEPARATION**2 * mixture.data.inflation:
+        if sizes[label] < fewest or nearest < _LEAST_DISTANCE**2 * mixture.data.inflation:
             return int(label)
     return None
 
@@ -221,14 +213,14 @@ def _settled(mixture: Mixture, n_known: int, fewest: float) -> Mixture:
     for _ in range(_PROFILE_STEPS):
         mixture = mixture.with_changes().refined(_CELL_STEPS)
     while (label := _needless_class(mixture, n_known, fewest)) is not None:
-        mixture = mixture.of_classes(np.arange(len(mixture.doses)) != label)
+        mixture = mixture.without(label)
         mixture = mixture.refined(_CELL_STEPS).with_changes().refined(_CELL_STEPS)
     return mixture
 
 
 def find_clones(mixture: Mixture, n_known: int) -> Mixture:
     """Add classes until no split holds. The first `n_known` classes, which the DNA gave, are never dropped."""
-    fewest = fewest_cells(len(mixture.posterior))
+    fewest = max(_FEWEST_CELLS, _LEAST_SHARE * len(mixture.posterior))
     mixture = _settled(mixture, n_known, fewest)
     for _ in range(_MOST_ROUNDS):
         count = len(mixture.doses)

@@ -13,6 +13,8 @@ _LEAST_WINDOW_GENES = 3
 _MOST_STEPS = 800
 # About the log of the number of possible segments, as in the modified BIC of Zhang and Siegmund (2007).
 _SEGMENT_COST = 8.0
+# Shorter runs cost more: they are many, and a few genes of a cell state can make one.
+_SHORT_RUN = 6
 _SPIKE_DEVIATIONS = 2.0
 _UNCAPPED_STEPS = 0.95
 _CAPPED_NORMAL_VARIANCE = 0.913
@@ -120,6 +122,11 @@ class Segmenter:
         by_sampling = np.divide(1, precisions, out=np.zeros_like(precisions), where=long_enough)
         return by_sampling, np.where(long_enough, np.maximum(spreads, 0) * by_sampling**2, 1)
 
+    @cached_property
+    def _run_costs(self) -> Floats:
+        lengths = self._run_sums(np.ones((1, len(self.precisions))))
+        return _SEGMENT_COST * np.maximum(_SHORT_RUN / np.maximum(lengths, 1), 1)
+
     def _without_spikes(self, ratios: Floats, variances: Floats) -> Floats:
         """Draw single windows towards their neighbours: a cluster of related genes is no change of copy number."""
         padded = np.pad(ratios, ((0, 0), (1, 1)), "reflect")
@@ -143,7 +150,7 @@ class Segmenter:
         by_sampling, by_genes = self._run_variances
         levels = self._run_sums(ratios * self.precisions) * by_sampling
         variances = np.multiply.outer(sampling, by_sampling) + np.multiply.outer(genes + 1e-12, by_genes)
-        gains = levels**2 / (np.float32(2 * inflation) * variances) - _SEGMENT_COST
+        gains = levels**2 / (np.float32(2 * inflation) * variances) - self._run_costs
         gains *= (gains > 0) & (np.abs(levels) >= least_change)
 
         width = self._layout.shape[1]

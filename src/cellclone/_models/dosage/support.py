@@ -9,10 +9,9 @@ from scipy import sparse
 from ..._arrays.sampling import sample_rows
 from ..cells import Cells
 from .arrays import Floats
-from .known import LEAST_COPIES, window_doses
-from .mixture import Mixture, fit_known
-from .programmes import null_directions, null_variances
-from .scores import FEWEST_CELLS, CountSample, ScoredSample, Scorer, Scores
+from .calibration import null_directions, null_variances
+from .mixture import Mixture, best_start
+from .scores import FEWEST_CELLS, LEAST_COPIES, CountSample, ScoredSample, Scorer, Scores
 
 _SAMPLE_CELLS = 2000
 _PAIR_CELLS = 600
@@ -51,8 +50,8 @@ class Candidates:
         places = (centred @ np.hstack([basis[:, :1], null[:, ::2]]) / noise)[..., None]
         reach = (weights * distance).astype(np.float32)[:, None, None]
         one_side, other_side = (
-            np.log(share) + reach * offset * (places - reach * offset / 2)
-            for share, offset in ((_FRACTIONS, 1 - _FRACTIONS), (1 - _FRACTIONS, -_FRACTIONS))
+            np.log(fraction) + reach * offset * (places - reach * offset / 2)
+            for fraction, offset in ((_FRACTIONS, 1 - _FRACTIONS), (1 - _FRACTIONS, -_FRACTIONS))
         )
         gains = np.logaddexp(one_side, other_side).sum(axis=0).max(axis=1)
         return float(np.sqrt(2 * max(gains[0] - gains[1:].max(initial=0), 0)))
@@ -71,7 +70,7 @@ class RnaEvidence:
     ) -> "RnaEvidence | None":
         """Score the `genes`, which are in genome order on these `chromosomes`; `None` means too few counts."""
         rows = sample_rows(np.arange(cells.shape[0]), _SAMPLE_CELLS, np.random.default_rng(seed))
-        sample = CountSample(cells.read(rows)[:, genes], np.zeros((len(rows), 0), bool), rows)
+        sample = CountSample(cells.read(rows)[:, genes], np.ones((len(rows), 1), bool), rows)
         fitted = ScoredSample.fit(sample, chromosomes, seed)
         return None if fitted is None else cls(fitted.scorer, fitted.scores())
 
@@ -83,6 +82,7 @@ class RnaEvidence:
         # A flat profile takes the normal cells.
         relative = np.vstack([relative, np.ones(relative.shape[1])])
         sizes = np.append(np.full(len(copies), 10.0), 0)
-        doses = window_doses(self.scorer, relative, sizes)
-        mixture = fit_known(self.scorer, self.scores, doses, np.append(np.full(len(copies), 2.0), 0.2), n_starts=4)
+        doses = self.scorer.doses(relative, sizes)
+        pseudocounts = np.append(np.full(len(copies), 2.0), 0.2)
+        mixture = best_start(Mixture.start(self.scorer, self.scores, doses, pseudocounts), n_starts=4)
         return Candidates(mixture, self.scores.values - mixture.data.factors @ mixture.loadings)

@@ -10,7 +10,7 @@ from ..._arrays.labels import indicator
 from ..._arrays.normalise import scale_rows
 from ..cells import Cells
 from .arrays import Floats
-from .known import LEAST_COPIES
+from .scores import LEAST_COPIES
 from .segments import window_starts
 
 _LEAST_COUNTS = 20
@@ -26,21 +26,23 @@ class Tracks(NamedTuple):
     expected: Floats
 
 
-def _mean_shares(cells: Cells[sparse.csr_array], codes: NDArray[np.integer], n_clones: int) -> tuple[Floats, Floats]:
-    """Return each gene's mean share of a cell's counts in each clone, and its total count."""
-    shares, totals = np.zeros((n_clones, cells.shape[1])), np.zeros(cells.shape[1])
+def _mean_abundances(
+    cells: Cells[sparse.csr_array], codes: NDArray[np.integer], n_clones: int
+) -> tuple[Floats, Floats]:
+    """Return each gene's mean fraction of a cell's counts in each clone, and its total count."""
+    abundances, totals = np.zeros((n_clones, cells.shape[1])), np.zeros(cells.shape[1])
     for rows, counts in cells.blocks():
         labelled = codes[rows] >= 0
         counts = counts[labelled]
         if counts.shape[0]:
             relative = scale_rows(counts, 1 / np.maximum(counts.sum(axis=1), 1))
-            shares += (indicator(codes[rows][labelled], n_clones) @ relative).toarray()
+            abundances += (indicator(codes[rows][labelled], n_clones) @ relative).toarray()
             totals += counts.sum(axis=0)
-    return shares / np.bincount(codes[codes >= 0], minlength=n_clones)[:, None], totals
+    return abundances / np.bincount(codes[codes >= 0], minlength=n_clones)[:, None], totals
 
 
-def _predicted_shares(copies: Floats, overall: Floats, sizes: NDArray[np.integer]) -> Floats:
-    """Return shares that follow the copies and average to `overall`. Being shares, they ignore a genome doubling."""
+def _predicted_abundances(copies: Floats, overall: Floats, sizes: NDArray[np.integer]) -> Floats:
+    """Return abundances that follow the copies and average to `overall`. They sum to 1, so they ignore a doubling."""
     predicted = copies
     for _ in range(_FITTING_STEPS):
         predicted = predicted * overall / np.average(predicted, axis=0, weights=sizes)
@@ -68,15 +70,15 @@ def dosage_tracks(
 
     `codes` holds each cell's clone or -1. The `genes` are in genome order, and lie on these `chromosomes`.
     """
-    shares, totals = _mean_shares(cells, codes, len(copies))
+    abundances, totals = _mean_abundances(cells, codes, len(copies))
     usable = totals[genes] >= _LEAST_COUNTS
     if not usable.any():
         raise ValueError(f"No gene has a copy number and {_LEAST_COUNTS} counts in the assigned cells.")
     genes, sizes = genes[usable], np.bincount(codes[codes >= 0])
-    shares = shares[:, genes] / np.maximum(shares[:, genes].sum(axis=1, keepdims=True), 1e-12)
-    overall = np.average(shares, axis=0, weights=sizes)
-    predicted = _predicted_shares(np.maximum(copies[:, usable], LEAST_COPIES), overall, sizes)
+    abundances = abundances[:, genes] / np.maximum(abundances[:, genes].sum(axis=1, keepdims=True), 1e-12)
+    overall = np.average(abundances, axis=0, weights=sizes)
+    predicted = _predicted_abundances(np.maximum(copies[:, usable], LEAST_COPIES), overall, sizes)
     # Weak genes count for less, but no strong gene rules its window.
     weights = np.minimum(totals[genes], np.quantile(totals[genes], 0.75))
     first = window_starts(chromosomes[usable], window)
-    return Tracks(genes, first, *(_log_ratios(levels, sizes, weights, first) for levels in (shares, predicted)))
+    return Tracks(genes, first, *(_log_ratios(levels, sizes, weights, first) for levels in (abundances, predicted)))

@@ -35,9 +35,9 @@ def null_variances(rows: Floats, null: Floats) -> Floats:
     return np.square(rows @ null).mean(axis=1) if null.size else np.ones(len(rows), np.float32)
 
 
-def _link_limit(n_programmes: int, n_directions: int) -> float:
-    """Return the squared loading on this many directions, in null variances, that chance gives no programme."""
-    return float(special.chdtri(max(n_directions, 1), _FALSE_LINK_RATE / max(n_programmes, 1)))
+def _link_limit(n_factors: int, n_directions: int) -> float:
+    """Return the squared loading on this many directions, in null variances, that chance gives no factor."""
+    return float(special.chdtri(max(n_directions, 1), _FALSE_LINK_RATE / max(n_factors, 1)))
 
 
 def _orthonormaliser(covariates: Floats) -> tuple[Floats, NDArray[np.intp]]:
@@ -51,21 +51,21 @@ def _orthonormaliser(covariates: Floats) -> tuple[Floats, NDArray[np.intp]]:
 
 
 @dataclass(frozen=True)
-class Cleaned:
-    """Scores without their programmes, as if the cells all had one profile.
+class CalibratedScores:
+    """Scores without the effects of their covariates, as if the cells all had one profile.
 
     Attributes
     ----------
     transform, factors, loadings
         The covariates times `transform` are the orthonormal `factors`, whose products with the scores are `loadings`.
     shrinkage
-        The share of each factor's loadings that is taken out.
+        The fraction of each factor's loadings that is taken out.
     linked
-        Which programmes follow the profiles beyond chance. They stay in the scores, and inform the prior.
+        Which latent factors follow the profiles beyond chance. They stay in the scores.
     inflation
         The variance of the noise along null profiles; independent genes would give 1.
     n_known_factors
-        How many of the factors are known covariates; the rest are programmes.
+        How many of the factors are known covariates; the rest are latent.
     """
 
     scores: Scores
@@ -79,8 +79,8 @@ class Cleaned:
     n_known_factors: int
 
     @classmethod
-    def of(cls, scorer: Scorer, scores: Scores, profiles: Floats) -> "Cleaned":
-        """Clean scores for telling these profiles apart."""
+    def of(cls, scorer: Scorer, scores: Scores, profiles: Floats) -> "CalibratedScores":
+        """Calibrate scores for telling these profiles apart."""
         transform, kept = _orthonormaliser(scores.covariates)
         factors = scores.covariates @ transform
         loadings = factors.T @ scores.values
@@ -92,9 +92,9 @@ class Cleaned:
         variances = np.maximum(variances, noise)
 
         limit = _link_limit(len(kept), basis.shape[1])
-        is_programme = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
-        n_known = int(np.count_nonzero(~is_programme))
-        linked = is_programme & (np.square(loadings @ basis).sum(axis=1) > limit * variances)
+        is_latent = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
+        n_known = int(np.count_nonzero(~is_latent))
+        linked = is_latent & (np.square(loadings @ basis).sum(axis=1) > limit * variances)
         shrinkage = np.where(linked, 0, 1 - noise / variances).astype(np.float32)
         # Nothing is known of a gene's baseline.
         shrinkage[0] = 1
@@ -107,17 +107,6 @@ class Cleaned:
         """The effective number of batches that have a baseline of their own."""
         return 1 + float(self.shrinkage[N_COMMON_COVARIATES : self.n_known_factors].sum())
 
-    @property
-    def marker_transform(self) -> Floats:
-        """The matrix that turns unweighted covariates into the linked programmes, at unit variance."""
-        return self.transform[:, self.linked] * np.linalg.norm(self.scores.weights)
-
     def overlaps(self, posterior: Floats) -> Floats:
         """Return the factors' products with the classes."""
         return self.factors.T @ (self.scores.weights[:, None] * posterior)
-
-
-def markers(scores: Scores, transform: Floats) -> Floats:
-    """Return what a cell's prior may depend on: its linked programmes and its batch."""
-    programmes = scores.covariates @ transform / np.maximum(scores.weights, 1e-12)[:, None]
-    return np.hstack([programmes, scores.batches])

@@ -1,0 +1,71 @@
+"""Tell which groups of RNA cells are the DNA's clones, which are parts of one, and which the DNA lacks."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from .arrays import Floats
+from .mixture import Mixture
+from .search import LEAST_SEPARATION, find_clones
+
+# How far a group may lie from its clone's profile, in distances from that clone to the next.
+_FARTHEST_OFFSET = 1.5
+# A clone's DNA cells must hold a subclone at this part of its fraction in the RNA, and beyond the errors of calls.
+_LEAST_AGREEMENT = 0.8
+_LEAST_SUBCLONE = 0.2
+
+
+def _clones_of_groups(found: Mixture, clones: Floats, spreads: Floats) -> NDArray[np.intp]:
+    """Return the DNA clone of each group, or -1 for a novel one.
+
+    `clones` are the scores that the DNA predicts, and `spreads` how far the mean of each clone's DNA cells lies from
+    their consensus. A clone takes the nearest of the groups that are nearest to it. It takes a further one if its own
+    DNA cells vary in the windows that set that group apart, as much as a subclone of that size would make them.
+    """
+    numbers = np.arange(len(clones))
+    distances = cdist(found.means, clones)
+    hosts = np.append(numbers, distances[len(clones) :].argmin(axis=1))
+    offsets = distances[np.arange(len(hosts)), hosts]
+    neighbours = np.min(cdist(clones, clones), axis=1, where=numbers[:, None] != numbers, initial=np.inf)
+    limits = _FARTHEST_OFFSET * np.maximum(neighbours, LEAST_SEPARATION * np.sqrt(found.data.inflation))
+
+    nearest = np.where(hosts == numbers[:, None], offsets, np.inf).argmin(axis=1)
+    classes = np.full(len(hosts), -1)
+    classes[nearest] = np.where(offsets[nearest] <= limits, numbers, -1)
+    totals = np.bincount(hosts, found.sizes)
+    for group in np.setdiff1d(np.arange(len(hosts)), nearest):
+        differences = np.abs(found.means[group] - found.means[nearest])
+        in_dna = np.sum(spreads * differences, axis=1) / (np.sum(differences**2, axis=1) + 1e-9)
+        clone = in_dna.argmax()
+        in_rna = found.sizes[group] / (totals[clone] + found.sizes[group] * (clone != hosts[group]))
+        if in_dna[clone] >= max(_LEAST_AGREEMENT * in_rna, _LEAST_SUBCLONE):
+            classes[group] = clone
+    return classes
+
+
+def with_novel_clones(mixture: Mixture, estimates: Floats) -> Mixture:
+    """Add a class after the DNA's clones for each clone that it lacks.
+
+    The `estimates` are the doses of the DNA's clones by the consensus of their cells, and by their mean.
+    """
+    n_known = estimates.shape[1]
+    found = find_clones(mixture, n_known)
+    clones = mixture.scorer.means(mixture.response * mixture.doses[:n_known])
+    spreads = np.abs(mixture.scorer.means(mixture.response * (estimates[1] - estimates[0])))
+    classes = _clones_of_groups(found, clones, spreads)
+    novel = np.flatnonzero(classes < 0)
+    if not len(novel) and len(mixture.doses) == n_known:
+        return mixture
+    classes[novel] = n_known + np.arange(len(novel))
+    members = np.eye(n_known + len(novel), dtype=np.float32)[classes]
+    doses = np.vstack([mixture.doses[:n_known], found.doses[novel]])
+    departures = found.profiles - found.response * doses[classes]
+    # A clone without cells keeps the profile of its DNA.
+    changes = members.T * found.sizes @ departures / (found.sizes @ members + 1e-3)[:, None]
+    pseudocounts = np.append(mixture.pseudocounts[:n_known], np.ones(len(novel), np.float32))
+    joined = replace(
+        found, doses=doses, changes=changes, pseudocounts=pseudocounts, posterior=found.posterior @ members
+    )
+    return joined.calibrated().refined()

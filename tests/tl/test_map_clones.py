@@ -94,7 +94,7 @@ def test_labels_are_mapped_by_their_present_names(query, reference):
 
 
 def test_a_new_clone_beyond_the_sample_of_a_large_query_is_novel_on_every_seed(query, monkeypatch):
-    monkeypatch.setattr("cellclone._models.scgal.novelty.MOST_CELLS", 100)
+    monkeypatch.setattr("cellclone._models.scgal.query.MOST_CELLS", 100)
     partial = cc.tl.scgal(CELLS[::2][CELLS.obs["clone"][::2] != "B"], copy=True, max_epochs=2)
     results = [cc.tl.map_query(query, partial, key="scgal", rng=seed, copy=True) for seed in range(2)]
     assert len({result.uns["scgal_mapping"]["params"]["seed"] for result in results}) == 2

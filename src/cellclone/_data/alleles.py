@@ -21,7 +21,7 @@ class Alleles:
     cn_b: CopyNumbers
     phased: bool
 
-    def read(self, rows: NDArray[np.intp]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def read(self, rows: slice | NDArray[np.integer]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return both haplotypes of rising rows. If they are not phased, these are the major and the minor allele."""
         first, second = (np.where(block >= 0, block, np.nan) for block in (self.cn_a.read(rows), self.cn_b.read(rows)))
         return (first, second) if self.phased else (np.maximum(first, second), np.minimum(first, second))

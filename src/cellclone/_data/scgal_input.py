@@ -13,7 +13,6 @@ from scipy import sparse
 
 from .._arrays.blocks import row_slices
 from .._arrays.sampling import probe_rows
-from .._genome.builds import builds_agree
 from .._genome.coordinates import coordinates
 from .._genome.genes import gene_bins
 from .._genome.karyotype import gap_bins
@@ -55,13 +54,13 @@ class _Derived:
 
 
 def _minor_copies(alleles: Alleles, rows: Rows) -> NDArray[np.float32]:
-    first, second = alleles.read(np.arange(alleles.cn_a.shape[0])[rows])
+    first, second = alleles.read(rows)
     # Some callers write two zeros where they have no call.
     return np.where(first + second > 0, np.minimum(first, second), np.float32(np.nan))
 
 
 def _second_has_more(alleles: Alleles, rows: Rows) -> NDArray[np.float32]:
-    first, second = alleles.read(np.arange(alleles.cn_a.shape[0])[rows])
+    first, second = alleles.read(rows)
     return np.where(np.abs(second - first) > 0.5, second > first, np.float32(np.nan))
 
 
@@ -108,15 +107,6 @@ def rna_input(rna: AnnData, layer: str | None, bins: pd.DataFrame) -> RnaInput |
         pass
     genes = coordinates(expression.var)
     return RnaInput(expression, np.full(expression.shape[1], -1) if genes is None else gene_bins(genes, bins))
-
-
-def check_builds(ours: object, theirs: object) -> None:
-    """Refuse a query that names another genome build than the reference."""
-    if not builds_agree(ours, theirs):
-        raise ValueError(
-            f"The query is on genome {ours!r} and the reference on {theirs!r}. Lift the query's bins over, and set "
-            "its uns['genome']."
-        )
 
 
 def _bin_alignment(ours: pd.DataFrame, theirs: pd.DataFrame) -> sparse.csr_array:

@@ -1,6 +1,7 @@
 """Name the results of scGAL as the slots of an AnnData."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,29 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._arrays.labels import number_by_size
+from .._genome.builds import builds_agree
 from .._models.hierarchy import cut
 from .._models.runtime import resolve_device
-from .._models.scgal.genomes import REASONS, SOUND
-from .._models.scgal.model import Calls, FittedClones, ScgalModel, confidence_in, predict, recut
+from .._models.scgal.genomes import INLIER, REASONS
+from .._models.scgal.model import CloneCalls, FittedClones, ScgalModel, confidence_in, predict
 from .clone_trees import clone_events
 from .clones import fitted_copy_numbers
 from .copy_numbers import CopyNumbers, read_copy_numbers
 from .fits import Fit, fit_entry
 from .modalities import obs_labels
 from .results import string_labels
-from .scgal_input import aligned_tracks, check_builds, missing_share
+from .scgal_input import aligned_tracks, missing_share
 
 Slots = dict[str, dict[str, Any]]
 
 
-def _obs_columns(key: str, calls: Calls, clone_names: pd.Categorical, subclone_names: pd.Index) -> dict[str, Any]:
+def _obs_columns(key: str, calls: CloneCalls, clone_names: pd.Categorical, subclone_names: pd.Index) -> dict[str, Any]:
     """Name the calls as columns of `obs`, given each subclone's clone and its own name."""
     return {
         key: clone_names[calls.subclone],
         f"{key}_subclone": pd.Categorical(subclone_names, subclone_names.unique())[calls.subclone],
         f"{key}_confidence": calls.confidence,
-        f"{key}_outlier": calls.reason != SOUND,
+        f"{key}_outlier": calls.reason != INLIER,
         f"{key}_outlier_reason": pd.Categorical.from_codes(calls.reason, list(REASONS)),
         f"{key}_normal": calls.normal,
     }
@@ -41,9 +43,9 @@ def fit_slots(
 ) -> Slots:
     """Return what `tl.scgal` stores."""
     calls, clone_of = fitted.calls, fitted.model.clones.clone_of
-    sound = string_labels(np.where(calls.reason == SOUND, clone_of[calls.subclone], -1), clone_of.max() + 1)
+    inliers = string_labels(np.where(calls.reason == INLIER, clone_of[calls.subclone], -1), clone_of.max() + 1)
     reports = {"hierarchy": fitted.linkage, "bic": fitted.bic, "history": fitted.history}
-    reports |= {"genome": dna.uns.get("genome"), "events": clone_events(dna, copies, sound)}
+    reports |= {"genome": dna.uns.get("genome"), "events": clone_events(dna, copies, inliers)}
     if (support := fitted.rna_support) is not None:
         names = {column: string_labels(support[column].to_numpy(), len(support)) for column in ("clone", "relative")}
         reports["rna_support"] = support.assign(**names)
@@ -58,7 +60,11 @@ def mapping_slots(query: AnnData, fit: Fit, *, layer: str | None, use_raw: bool,
     """Return what `tl.map_query` stores on the query, using only the reference's `uns[key]` and `obs`."""
     key, where = fit.key, resolve_device(device)
     copies = read_copy_numbers(query, layer, use_raw)
-    check_builds(query.uns.get("genome"), fit.entry.get("genome"))
+    if not builds_agree(ours := query.uns.get("genome"), theirs := fit.entry.get("genome")):
+        raise ValueError(
+            f"The query is on genome {ours!r} and the reference on {theirs!r}. Lift the query's bins over, and set "
+            "its uns['genome']."
+        )
     model = fit.model(ScgalModel)
     clone_of = model.clones.clone_of
     tracks = aligned_tracks(query, copies, layer, model.bins.table())
@@ -98,7 +104,8 @@ def recut_slots(fit: Fit, n_clusters: int) -> Slots:
     clone_of = cut(np.asarray(fit.entry["hierarchy"], np.float64), n_clusters)
     # Each subclone is counted once besides, since its cells may all have been removed.
     clone_of = number_by_size(np.append(clone_of, clone_of[subclone[subclone >= 0]]))[:n_subclones]
-    model, clones = recut(model, clone_of), np.append(clone_of, -1)[subclone]
+    model = replace(model, clones=replace(model.clones, clone_of=clone_of))
+    clones = np.append(clone_of, -1)[subclone]
 
     confidence, events = np.full(adata.n_obs, np.nan, np.float32), fit.entry["events"].iloc[:0]
     if adata.n_vars and (adata.X is not None or fit.params.get("layer") in adata.layers):

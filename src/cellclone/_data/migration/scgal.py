@@ -50,7 +50,7 @@ def _clones(old: Mapping[str, Any], features: BinaryFeatures, order: NDArray[np.
     groups = GroupCounts(**subclones["groups"]).restricted(order)
     short_runs = np.full_like(error_rates, limits["roughness"] / 2)
     return CloneMixture(
-        features, groups, subclones["clone_of"], profiles, dissent, error_rates, short_runs, _THRESHOLDS
+        features, groups, subclones["clone_of"], profiles, _THRESHOLDS, dissent, error_rates, short_runs
     )
 
 

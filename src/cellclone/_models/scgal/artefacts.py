@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._arrays.labels import members
 from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import ploidy
 from .clones import CloneMixture
@@ -44,24 +45,24 @@ def noise_to_outweigh(group: CloneMixture, others: CloneMixture) -> float:
     return errors + short_runs if is_noisy or is_replicating else 0
 
 
-def _is_incoherent(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
+def _is_incoherent(cells: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
     """Tell whether a group's cells differ from each other by more than from a calmer group, at any ploidy."""
     sites = mixture.features.sites
     profiles = mixture.profiles[:, sites.totals]
-    nearest = np.full(len(members), ((profiles[others] != profiles[group]) @ sites.segment_length).argmin())
-    at_own_ploidy = nearest, np.ones(len(members), np.float32)
-    at_another = nearest_multiples(members[:, sites.totals], profiles[others], sites.segment_length)
+    nearest = np.full(len(cells), ((profiles[others] != profiles[group]) @ sites.segment_length).argmin())
+    at_own_ploidy = nearest, np.ones(len(cells), np.float32)
+    at_another = nearest_multiples(cells[:, sites.totals], profiles[others], sites.segment_length)
     for sources, factors in (at_own_ploidy, at_another):
         noise = noise_to_outweigh(mixture[[group]], mixture[others[np.unique(sources)]])
-        if noise and own_events(members, mixture, others[sources], factors) < noise:
+        if noise and own_events(cells, mixture, others[sources], factors) < noise:
             return True
     return False
 
 
-def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
+def _is_miscalled(cells: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
     """Tell whether a group's cells are cells of the `others` at another ploidy, with no events of their own."""
     sites, thresholds, sizes = mixture.features.sites, mixture.thresholds, mixture.groups.sizes
-    states, profiles = members[:, sites.totals], mixture.profiles[:, sites.totals]
+    states, profiles = cells[:, sites.totals], mixture.profiles[:, sites.totals]
     nearest, factors = nearest_multiples(states, profiles[others], sites.segment_length)
     sources, factor = others[nearest], np.median(factors, keepdims=True)
     # Rounding hides odd states, so a true ancestor fits as well as a miscall does. Miscalls are fewer.
@@ -78,7 +79,7 @@ def _is_miscalled(members: NDArray[np.int8], mixture: CloneMixture, group: int, 
 def real_groups(mixture: CloneMixture, values: NDArray[np.int8], labels: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Mark the groups that are no artefact of others. A normal genome never is."""
     sites, sizes, error_rates = mixture.features.sites, mixture.groups.sizes, mixture.error_rates
-    samples = [values[labels == group][probe_rows(int(size))] for group, size in enumerate(sizes)]
+    samples = [values[rows[probe_rows(len(rows))]] for rows in members(labels)]
     real = np.ones(len(mixture), bool)
     for group in np.argsort(-sizes, kind="stable"):
         calmer = np.flatnonzero(real & (sizes > sizes[group]) & (error_rates < error_rates[group]))

@@ -1,19 +1,21 @@
 """The fitted mixture of clones, and the placing of cells in it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ..._arrays.blocks import row_slices
+from ..._arrays.labels import members
 from ..._arrays.sampling import probe_rows
 from ..._genome.karyotype import is_normal
 from ..._genome.profiles import consensus_states
 from ..serialise import stored
 from .features import BinaryFeatures
-from .genomes import DISTANT, EMPTY, NOISY, PLOIDY, SOUND, Genomes
+from .genomes import DISTANT, EMPTY, INLIER, NOISY, PLOIDY, SiteStates
 from .groups import GroupCounts, Index, compact
 from .likelihood import LEAST_ERROR, Likelihood
 from .ploidy import fraction_where, nearest_multiples, residuals, scaled
@@ -23,8 +25,7 @@ from .windows import MISSING
 _BY_SUBCLONE = ("groups", "profiles", "dissent", "error_rates", "short_runs")
 
 
-@dataclass(frozen=True)
-class ClonePlacement:
+class ClonePlacement(NamedTuple):
     """How each cell fits the mixture.
 
     Attributes
@@ -65,39 +66,30 @@ class CloneMixture:
     groups: GroupCounts = stored("counts")
     clone_of: NDArray[np.intp] = stored("clone_of_subclone")
     profiles: NDArray[np.int8] = stored("profiles")
+    thresholds: CloneThresholds = stored("thresholds")
     dissent: NDArray[np.float32] = stored("dissent")
     error_rates: NDArray[np.float32] = stored("error_rates")
     short_runs: NDArray[np.float32] = stored("short_runs")
-    thresholds: CloneThresholds = stored("thresholds")
 
     @classmethod
     def of(
-        cls, genomes: Genomes, labels: NDArray[np.intp], features: BinaryFeatures, thresholds: CloneThresholds
+        cls, genomes: SiteStates, labels: NDArray[np.intp], features: BinaryFeatures, thresholds: CloneThresholds
     ) -> "CloneMixture":
         """Summarise labelled cells, with each subclone as a clone of its own."""
         groups, totals = GroupCounts.count(features.read(genomes.values), labels), features.sites.totals
         profiles, dissent, error_rates, short_runs = [], [], [], []
-        for label in range(len(groups)):
-            rows = np.flatnonzero(labels == label)
-            members = genomes.values[rows[probe_rows(len(rows))]]
-            profiles.append(consensus(members))
-            known = members != MISSING
-            wrong = known & (members != profiles[-1])
+        for rows in members(labels):
+            cells = genomes.values[rows[probe_rows(len(rows))]]
+            profiles.append(consensus(cells))
+            known = cells != MISSING
+            wrong = known & (cells != profiles[-1])
             dissent.append(wrong.sum(axis=0) / np.maximum(known.sum(axis=0), 1))
-            errors = fraction_where(wrong[:, totals], members[:, totals], features.sites.segment_length)
+            errors = fraction_where(wrong[:, totals], cells[:, totals], features.sites.segment_length)
             # A few cells agree too well with a consensus that they made themselves.
-            error_rates.append(np.median(errors) * (1 + 1 / len(members)))
+            error_rates.append(np.median(errors) * (1 + 1 / len(cells)))
             short_runs.append(np.median(genomes.short_runs[rows]))
-        return cls(
-            features,
-            groups,
-            np.arange(len(groups)),
-            np.stack(profiles),
-            np.array(dissent, np.float32),
-            np.array(error_rates, np.float32),
-            np.array(short_runs, np.float32),
-            thresholds,
-        )
+        summaries = (np.array(values, np.float32) for values in (dissent, error_rates, short_runs))
+        return cls(features, groups, np.arange(len(groups)), np.stack(profiles), thresholds, *summaries)
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -157,23 +149,23 @@ class CloneMixture:
         miscalled = errors + cost < placement.error_rate
         for factor in np.unique(factors[miscalled]):
             rows = np.flatnonzero(miscalled & (factors == factor))
-            rescaled = self._place_at(values[rows], factor)
-            for field in fields(ClonePlacement):
-                getattr(placement, field.name)[rows] = getattr(rescaled, field.name)
+            for column, rescaled in zip(placement, self._place_at(values[rows], factor), strict=True):
+                np.asarray(column)[rows] = rescaled
         return placement
 
     def place(self, values: NDArray[np.int8]) -> ClonePlacement:
         """Place cells by sites, each at the ploidy that fits it best."""
         blocks = row_slices(len(values), max(len(self.features.site), 2 * values.shape[1]))
         parts = [self._place_block(values[rows]) for rows in blocks]
-        columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(ClonePlacement))
-        return ClonePlacement(*columns)
+        return ClonePlacement(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def outlier_reasons(self, genomes: Genomes, placement: ClonePlacement) -> NDArray[np.intp]:
-        """Return why each cell is an outlier, as a place in `REASONS`, or `SOUND`."""
+    def outlier_reasons(self, genomes: SiteStates, placement: ClonePlacement) -> NDArray[np.intp]:
+        """Return why each cell is an outlier, as a place in `REASONS`, or `INLIER`."""
         limit, subclone = self.thresholds.outlier_limit, placement.subclone
         distant = placement.error_rate > limit(self.error_rates[subclone])
         noisy = genomes.short_runs > limit(self.short_runs[subclone], strict=True)
         # Milder noise flags no cell by itself, but it explains why one is far.
         noisy |= distant & (genomes.short_runs > 2 * self.short_runs.max())
-        return np.select([genomes.empty, noisy, distant, placement.factor != 1], [EMPTY, NOISY, DISTANT, PLOIDY], SOUND)
+        return np.select(
+            [genomes.empty, noisy, distant, placement.factor != 1], [EMPTY, NOISY, DISTANT, PLOIDY], INLIER
+        )

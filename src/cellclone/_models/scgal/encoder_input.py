@@ -36,8 +36,8 @@ class EncoderInput:
     def from_sites(self, values: NDArray[np.int8], features: BinaryFeatures) -> Iterator[NDArray[np.float32]]:
         """Yield the default's input in blocks; an unknown feature takes its mean."""
         for rows in row_slices(len(values), 2 * len(self.columns)):
-            signs = features.read(values[rows], self.columns)
-            yield (signs - self.mean.astype(np.float32)) * np.asarray(self.scale, np.float32) * (signs != 0)
+            binary = features.read(values[rows], self.columns)
+            yield (binary - self.mean.astype(np.float32)) * np.asarray(self.scale, np.float32) * (binary != 0)
 
     def from_copies(self, copies: Copies) -> Iterator[NDArray[np.float32]]:
         """Yield the paper's input in blocks; a missing value takes its bin's mean."""

@@ -1,4 +1,4 @@
-"""Judge whether two groups of cells are different lineages.
+"""Test whether two groups of cells are different lineages.
 
 With enough cells, the carriers of any recurrent miscall differ significantly from the rest. So the null model lets
 each event recur, independently of events elsewhere and up to a rate that falls with its length. A split must then
@@ -41,7 +41,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Judge:
+class SplitTest:
     """Compares groups that are drawn from `n_cells` cells, of which `n_minor` are in minor subclones."""
 
     features: BinaryFeatures
@@ -49,8 +49,8 @@ class Judge:
     n_cells: float
     n_minor: float = 0
 
-    def among(self, sizes: NDArray[np.float32]) -> "Judge":
-        """Return a judge for a tumour whose subclones have these sizes."""
+    def among(self, sizes: NDArray[np.float32]) -> "SplitTest":
+        """Return the test for a tumour whose subclones have these sizes."""
         minor = sizes < self.thresholds.major_fraction * sizes.sum()
         return replace(self, n_cells=float(sizes.sum()), n_minor=float(sizes[minor].sum()))
 

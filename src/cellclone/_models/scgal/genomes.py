@@ -20,7 +20,7 @@ Copies = Cells[NDArray[np.float32]]
 # Sites and clones are learnt from this many cells.
 MOST_CELLS = 6000
 
-SOUND = -1
+INLIER = -1
 REASONS = ("empty", "noisy", "distant", "ploidy")
 EMPTY, NOISY, DISTANT, PLOIDY = range(len(REASONS))
 
@@ -44,7 +44,7 @@ def evenly_spaced(rows: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True)
-class Genomes:
+class SiteStates:
     """Cells by sites, whether each is `empty`, and the fraction of it that lies in `short_runs`."""
 
     values: NDArray[np.int8]
@@ -54,8 +54,8 @@ class Genomes:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: NDArray[np.integer]) -> "Genomes":
-        return Genomes(self.values[rows], self.empty[rows], self.short_runs[rows])
+    def __getitem__(self, rows: NDArray[np.integer]) -> "SiteStates":
+        return SiteStates(self.values[rows], self.empty[rows], self.short_runs[rows])
 
     def usable(self, thresholds: CloneThresholds) -> NDArray[np.intp]:
         """Return the cells that are neither empty nor, whatever their clone, replicating."""
@@ -73,7 +73,7 @@ def _empty_cells(states: NDArray[np.int8]) -> NDArray[np.bool_]:
     return failed if failed.all() else failed | (2 * called < np.median(called[~failed]))
 
 
-def read_genomes(tracks: Sequence[Copies], windows: Windows, sites: Sites | None = None) -> tuple[Genomes, Sites]:
+def read_genomes(tracks: Sequence[Copies], windows: Windows, sites: Sites | None = None) -> tuple[SiteStates, Sites]:
     """Read cells at the given `sites`, or else at sites that are chosen for them."""
     windows = windows.smoothed_for(tracks[0].read(probe_rows(tracks[0].shape[0])))
     states = [
@@ -84,4 +84,4 @@ def read_genomes(tracks: Sequence[Copies], windows: Windows, sites: Sites | None
     short_runs = np.concatenate([windows.short_run_fraction(totals[rows]) for rows in row_slices(*totals.shape)])
     if sites is None:
         sites = Sites.of(totals[evenly_spaced(np.arange(len(totals)))], windows, len(tracks))
-    return Genomes(sites.read(states), _empty_cells(totals), short_runs), sites
+    return SiteStates(sites.read(states), _empty_cells(totals), short_runs), sites

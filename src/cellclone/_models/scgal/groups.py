@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from ..._arrays.labels import members
 from ..serialise import stored
 
 Index = NDArray[np.integer] | NDArray[np.bool_] | list[int] | slice
@@ -25,17 +26,12 @@ class GroupCounts:
     known: NDArray[np.float32] = stored("known")
 
     @classmethod
-    def count(cls, signs: NDArray[np.int8], labels: NDArray[np.integer]) -> "GroupCounts":
-        """Count the features of cells by label; a label of -1 is in no group."""
-        sizes, balances, known = [], [], []
-        for label in range(labels.max() + 1):
-            members = signs[labels == label]
-            sizes.append(len(members))
-            balances.append(members.sum(axis=0, dtype=np.int32))
-            complete = np.count_nonzero(members) == members.size
-            known.append(np.full(signs.shape[1], len(members)) if complete else np.abs(members).sum(0, np.int32))
-        totals = np.array(known, np.float32)
-        return cls(np.array(sizes, np.float32), (np.array(balances, np.float32) + totals) / 2, totals)
+    def count(cls, binary: NDArray[np.int8], labels: NDArray[np.integer]) -> "GroupCounts":
+        """Count the features of cells by label."""
+        groups = [binary[rows] for rows in members(labels)]
+        yes = [(group > 0).sum(axis=0, dtype=np.int32) for group in groups]
+        known = [(group != 0).sum(axis=0, dtype=np.int32) for group in groups]
+        return cls(np.bincount(labels).astype(np.float32), np.array(yes, np.float32), np.array(known, np.float32))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -57,8 +53,8 @@ class GroupCounts:
 
     def joined(self, parents: NDArray[np.integer]) -> "GroupCounts":
         """Add up the groups that share a parent."""
-        members = np.eye(parents.max() + 1, dtype=np.float32)[:, parents]
-        return GroupCounts(members @ self.sizes, members @ self.yes, members @ self.known)
+        summing = np.eye(parents.max() + 1, dtype=np.float32)[:, parents]
+        return GroupCounts(summing @ self.sizes, summing @ self.yes, summing @ self.known)
 
     @property
     def rates(self) -> NDArray[np.float32]:

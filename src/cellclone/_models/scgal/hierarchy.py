@@ -21,7 +21,7 @@ class _Merger:
     ) -> None:
         self.leaves, self.weight, self.differ, self.normal = leaves, weight, differ, normal.copy()
         self.parents = np.arange(len(leaves))
-        self.n_distinct: int = len(leaves)
+        self.n_distinct = len(leaves)
         self.distinct: set[tuple[int, int]] = set()
 
     def merge(self, group: int, other: int) -> None:
@@ -86,7 +86,7 @@ def hierarchy_of(
 def bic_curve(groups: GroupCounts, weight: NDArray[np.float32], linkage: NDArray[np.float64]) -> pd.DataFrame:
     """Return the BIC of each cut of the hierarchy, where each cluster has its own rate of every feature."""
     counts = np.arange(len(groups)) + 1
-    cuts = (groups.joined(cut(linkage, count)) for count in counts)
+    cuts = (groups.joined(cut(linkage, int(count))) for count in counts)
     deviances = [2 * ((clusters.cost() @ weight).sum() + clusters.label_cost()) for clusters in cuts]
     penalties = counts * weight.sum() * np.log(groups.sizes.sum())
     return pd.DataFrame({"n_clusters": counts, "bic": deviances + penalties, "valid": True})

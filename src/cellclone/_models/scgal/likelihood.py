@@ -29,15 +29,15 @@ def feature_probabilities(groups: GroupCounts, error_rates: NDArray[np.float32] 
 
 
 def regional_scores(
-    signs: NDArray[np.int8], if_yes: NDArray[np.float32], if_no: NDArray[np.float32], region: NDArray[np.intp]
+    binary: NDArray[np.int8], if_yes: NDArray[np.float32], if_no: NDArray[np.float32], region: NDArray[np.intp]
 ) -> NDArray[np.float32]:
     """Add up each row of scores over each region's known features, giving regions by rows by cells."""
     slope, middle = (if_yes - if_no) / 2, (if_yes + if_no) / 2
-    complete = np.count_nonzero(signs) == signs.size
+    complete = np.count_nonzero(binary) == binary.size
     runs = list(pairwise([*np.flatnonzero(np.diff(region, prepend=-1)), len(region)]))
-    totals = np.empty((len(runs), len(slope), len(signs)), np.float32)
+    totals = np.empty((len(runs), len(slope), len(binary)), np.float32)
     for total, (start, stop) in zip(totals, runs, strict=True):
-        block = signs[:, start:stop].astype(np.float32).T
+        block = binary[:, start:stop].astype(np.float32).T
         np.matmul(slope[:, start:stop], block, out=total)
         total += middle[:, start:stop].sum(axis=1)[:, None] if complete else middle[:, start:stop] @ np.abs(block)
     return totals
@@ -64,9 +64,9 @@ class Likelihood:
         scores = if_yes[:, telling] * weight, if_no[:, telling] * weight
         return cls(telling, features.region[telling], *scores, np.log(groups.sizes), thresholds)
 
-    def misfits(self, signs: NDArray[np.int8]) -> NDArray[np.float32]:
+    def misfits(self, binary: NDArray[np.int8]) -> NDArray[np.float32]:
         """Return by how much each group falls short of the best in each region, from cells by the telling features."""
-        scores = regional_scores(signs, self.if_yes, self.if_no, self.region)
+        scores = regional_scores(binary, self.if_yes, self.if_no, self.region)
         return np.subtract(scores.max(axis=1, keepdims=True), scores, out=scores)
 
     def log_posterior(self, misfits: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -24,12 +24,11 @@ from .encoder_input import EncoderInput
 from .expression import RnaInput, summarise_expression
 from .features import BinaryFeatures, Sites
 from .gaussian_mixture import LatentGaussians, cluster_counts, select_mixture
-from .genomes import DISTANT, SOUND, Copies, DnaInput, Genomes, evenly_spaced, read_genomes
+from .genomes import DISTANT, INLIER, Copies, DnaInput, SiteStates, evenly_spaced, read_genomes
 from .hierarchy import bic_curve, hierarchy_of
-from .novelty import in_novel_clone
 from .paper_features import paper_bins, paper_expression
-from .phase import in_reference_phase
-from .rna_support import RnaWitness, support_table
+from .query import in_novel_clone, in_reference_phase
+from .rna_support import ScoredRna, support_table
 from .thresholds import CloneThresholds
 from .windows import Windows
 
@@ -65,8 +64,8 @@ class ScgalModel:
     gaussians: LatentGaussians | None = stored("gaussians", default=None)
 
 
-class Calls(NamedTuple):
-    """Each cell's subclone, the confidence in its clone, why it is an outlier (or `SOUND`), and if it is normal."""
+class CloneCalls(NamedTuple):
+    """Each cell's subclone, the confidence in its clone, why it is an outlier (or `INLIER`), and if it is normal."""
 
     subclone: NDArray[np.intp]
     confidence: NDArray[np.float32]
@@ -79,7 +78,7 @@ class FittedClones(NamedTuple):
 
     model: ScgalModel
     latent: NDArray[np.float32]
-    calls: Calls
+    calls: CloneCalls
     linkage: NDArray[np.float64]
     bic: pd.DataFrame
     history: pd.DataFrame
@@ -98,17 +97,17 @@ def fit(
 ) -> FittedClones:
     """Find the clones, place every cell in one, and embed the cells. Only the embedding depends on the seed."""
     genomes, sites = read_dna(dna)
-    witness = None if rna is None else RnaWitness.of(rna, sites)
-    clones, linkage = find_clones(genomes, sites, thresholds, n_clones or 1, witness)
+    scored = None if rna is None else ScoredRna.of(rna, sites)
+    clones, linkage = find_clones(genomes, sites, thresholds, n_clones or 1, scored)
     if n_clones is not None:
         clones = replace(clones, clone_of=cut(linkage, min(n_clones, len(clones))))
     clones, placement, linkage = _numbered(clones, clones.place(genomes.values), linkage, n_clones)
     calls = _calls(clones, genomes, placement)
-    support = None if witness is None else support_table(clones, witness)
+    support = None if scored is None else support_table(clones, scored)
 
     features = clones.features
     inputs = EncoderInput.of_features(clones.groups, features.weight)
-    sample = genomes.values[evenly_spaced(np.flatnonzero(calls.reason == SOUND))]
+    sample = genomes.values[evenly_spaced(np.flatnonzero(calls.reason == INLIER))]
     real = None
     if rna is not None:
         rows = sample_rows(np.arange(rna.counts.shape[0]), MOST_RNA_CELLS, np.random.default_rng(seed))
@@ -154,7 +153,7 @@ def fit_paper(
 
 def predict(
     model: ScgalModel, tracks: Sequence[Copies], device: torch.device, seed: int
-) -> tuple[NDArray[np.float32], Calls, NDArray[np.bool_]]:
+) -> tuple[NDArray[np.float32], CloneCalls, NDArray[np.bool_]]:
     """Return the embedding, the calls and the novelty of cells that are served on the model's bins."""
     clones = model.clones
     genomes, latent, placement = _observe(model, tracks, device)
@@ -172,12 +171,7 @@ def confidence_in(
     return np.where(likeliest, placement.probability, np.minimum(placement.probability, 1 - placement.probability))
 
 
-def recut(model: ScgalModel, clone_of: NDArray[np.intp]) -> ScgalModel:
-    """Gather the subclones into other clones."""
-    return replace(model, clones=replace(model.clones, clone_of=clone_of))
-
-
-def read_dna(dna: DnaInput) -> tuple[Genomes, Sites]:
+def read_dna(dna: DnaInput) -> tuple[SiteStates, Sites]:
     """Lay windows over the bins, and read the cells at the sites that suit them."""
     genomes, sites = read_genomes(dna.tracks, Windows.over(dna.bins, dna.gaps, autosomes(dna.bins)))
     if genomes.empty.all():
@@ -190,7 +184,7 @@ def read_dna(dna: DnaInput) -> tuple[Genomes, Sites]:
 
 def _observe(
     model: ScgalModel, tracks: Sequence[Copies], device: torch.device
-) -> tuple[Genomes, NDArray[np.float32], ClonePlacement]:
+) -> tuple[SiteStates, NDArray[np.float32], ClonePlacement]:
     features, inputs = model.clones.features, model.encoder.inputs
     genomes = read_genomes(tracks[: features.sites.n_tracks], features.sites.windows, features.sites)[0]
     genomes = in_reference_phase(genomes, model.clones)
@@ -199,21 +193,23 @@ def _observe(
     return genomes, latent, _place(model, genomes, latent)
 
 
-def _place(model: ScgalModel, genomes: Genomes, latent: NDArray[np.float32]) -> ClonePlacement:
+def _place(model: ScgalModel, genomes: SiteStates, latent: NDArray[np.float32]) -> ClonePlacement:
     placement = model.clones.place(genomes.values)
     if model.gaussians is None:
         return placement
     probabilities, clone_of = model.gaussians.probabilities(latent), model.clones.clone_of
     subclone = probabilities.argmax(axis=1)
     probability = (probabilities * (clone_of == clone_of[subclone, None])).sum(axis=1)
-    return replace(placement, subclone=subclone, probability=probability.astype(np.float32))
+    return placement._replace(subclone=subclone, probability=probability.astype(np.float32))
 
 
-def _calls(clones: CloneMixture, genomes: Genomes, placement: ClonePlacement) -> Calls:
+def _calls(clones: CloneMixture, genomes: SiteStates, placement: ClonePlacement) -> CloneCalls:
     """Flag the placed cells. An outlier's label is only the nearest one, so it gets no confidence."""
     reason = clones.outlier_reasons(genomes, placement)
-    sound = reason == SOUND
-    return Calls(placement.subclone, placement.probability * sound, reason, clones.normal[placement.subclone] & sound)
+    inliers = reason == INLIER
+    return CloneCalls(
+        placement.subclone, placement.probability * inliers, reason, clones.normal[placement.subclone] & inliers
+    )
 
 
 def _former_labels(before: NDArray[np.intp], after: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -238,4 +234,4 @@ def _numbered(
     numbers = np.full(len(clones), -1)
     numbers[kept] = np.arange(len(kept))
     numbered = replace(clones[kept], clone_of=_former_labels(clone, subclone))
-    return numbered, replace(placement, subclone=subclone), contract(linkage, numbers)
+    return numbered, placement._replace(subclone=subclone), contract(linkage, numbers)

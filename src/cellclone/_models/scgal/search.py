@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from .evidence import Judge
+from .evidence import SplitTest
 from .features import BinaryFeatures
 from .groups import GroupCounts, compact
 from .hierarchy import merged
 from .likelihood import Likelihood, feature_probabilities, regional_scores
 
 Labels = NDArray[np.intp]
-Signs = NDArray[np.int8]
+Binary = NDArray[np.int8]
 
 MOST_GROUPS = 100
 _EM_STEPS = 3
@@ -20,14 +20,14 @@ _SEED_BLOCKS = 80
 _PROPOSALS = 12
 
 
-def reassign(signs: Signs, labels: Labels, judge: Judge) -> Labels:
+def reassign(binary: Binary, labels: Labels, test: SplitTest) -> Labels:
     """Move each cell to its likeliest group, a few times over. Groups that are too small dissolve."""
     labels = compact(labels)
     for _ in range(_EM_STEPS):
-        groups = GroupCounts.count(signs, labels)
-        kept = groups[groups.sizes >= min(judge.thresholds.min_cells, groups.sizes.max())]
-        likelihood = Likelihood.of(kept, judge.features, judge.thresholds)
-        moved = likelihood.log_posterior(likelihood.misfits(signs.take(likelihood.telling, axis=1))).argmax(axis=1)
+        groups = GroupCounts.count(binary, labels)
+        kept = groups[groups.sizes >= min(test.thresholds.min_cells, groups.sizes.max())]
+        likelihood = Likelihood.of(kept, test.features, test.thresholds)
+        moved = likelihood.log_posterior(likelihood.misfits(binary.take(likelihood.telling, axis=1))).argmax(axis=1)
         if (moved == labels).all():
             break
         labels = compact(moved)
@@ -47,9 +47,9 @@ def _seeds(whole: GroupCounts, features: BinaryFeatures, min_cells: int) -> NDAr
     return np.sort(shared[order][first])
 
 
-def _count(signs: NDArray[np.float32], known: NDArray[np.float32], members: NDArray[np.float32]) -> GroupCounts:
+def _count(binary: NDArray[np.float32], known: NDArray[np.float32], members: NDArray[np.float32]) -> GroupCounts:
     """Count the features of each column of `members`, which is cells by overlapping groups."""
-    balance = members.T @ signs
+    balance = members.T @ binary
     totals = np.broadcast_to(members.T @ known, balance.shape)
     return GroupCounts(members.sum(axis=0), np.asarray((balance + totals) / 2, np.float32), totals)
 
@@ -59,28 +59,28 @@ def _gains(part: GroupCounts, whole: GroupCounts, chance: float) -> NDArray[np.f
 
 
 def _proposals(
-    signs: NDArray[np.float32], whole: GroupCounts, seeds: NDArray[np.intp], judge: Judge
+    binary: NDArray[np.float32], whole: GroupCounts, seeds: NDArray[np.intp], test: SplitTest
 ) -> NDArray[np.float32]:
     """Turn the carriers of seeds into a few unlike starts for a split, as cells by starts.
 
     Some are the carriers that explain most. The others also have the seed in another region that is most tightly
     linked to theirs, which picks a rare clone out from the cells that have one of its events by error.
     """
-    carriers = (signs == np.where(whole.rates[0] > 0.5, np.float32(-1), np.float32(1))).astype(np.float32)
-    part = _count(signs, np.abs(signs), carriers)
-    gains = _gains(part, whole, judge.thresholds.chance_evidence)
-    region = judge.features.region[seeds]
+    carriers = (binary == np.where(whole.rates[0] > 0.5, np.float32(-1), np.float32(1))).astype(np.float32)
+    part = _count(binary, np.abs(binary), carriers)
+    gains = _gains(part, whole, test.thresholds.chance_evidence)
+    region = test.features.region[seeds]
     links = gains * (region[:, None] != region)
     partners = links.argmax(axis=1)
     enriched = part.rates[np.arange(len(part)), partners] > whole.rates[0, partners]
-    both = carriers * (signs.take(partners, axis=1) == np.where(enriched, np.float32(1), np.float32(-1)))
+    both = carriers * (binary.take(partners, axis=1) == np.where(enriched, np.float32(1), np.float32(-1)))
     # Breakpoints have no length, or short recurrent miscalls, which have two each, would take every place.
-    explained = gains @ judge.features.length[seeds]
+    explained = gains @ test.features.length[seeds]
     ranks = np.argsort([-explained, -links.max(axis=1), -links.sum(axis=1) / part.sizes], kind="stable")
     ranks[1:] += len(part)
     starts = np.vstack([carriers.T, both.T])
     sizes = starts.sum(axis=1)
-    tried = sizes < judge.thresholds.min_cells
+    tried = sizes < test.thresholds.min_cells
     chosen: list[int] = []
     for start in ranks.T.ravel().tolist():
         if len(chosen) < _PROPOSALS and not tried[start]:
@@ -91,21 +91,21 @@ def _proposals(
     return starts[chosen].T
 
 
-def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], GroupCounts]]:
+def splits(binary: Binary, test: SplitTest) -> Iterator[tuple[NDArray[np.bool_], GroupCounts]]:
     """Propose distinct cuts of one group in two, the likeliest first, as the cells on one side and both sides' counts.
 
     Each starts from the carriers of one feature, and is refined by hard EM on the features that vary in this group.
     """
-    features, thresholds = judge.features, judge.thresholds
-    if len(signs) < 2 * thresholds.min_cells:
+    features, thresholds = test.features, test.thresholds
+    if len(binary) < 2 * thresholds.min_cells:
         return
-    whole = GroupCounts.count(signs, np.zeros(len(signs), int))
+    whole = GroupCounts.count(binary, np.zeros(len(binary), int))
     seeds = _seeds(whole, features, thresholds.min_cells)
     if len(seeds) == 0:
         return
-    members = _proposals(signs.take(seeds, axis=1).astype(np.float32), whole.restricted(seeds), seeds, judge)
+    members = _proposals(binary.take(seeds, axis=1).astype(np.float32), whole.restricted(seeds), seeds, test)
     varied = np.flatnonzero(whole.minority[0] >= thresholds.min_cells)
-    local, pooled, weight = signs.take(varied, axis=1), whole.restricted(varied), features.weight[varied]
+    local, pooled, weight = binary.take(varied, axis=1), whole.restricted(varied), features.weight[varied]
     values = local.astype(np.float32)
     known = np.ones((len(values), 1), np.float32) if local.all() else np.abs(values)
     error_rates = np.minimum(pooled.minority[0] / pooled.known[0], thresholds.major_fraction)
@@ -123,22 +123,22 @@ def splits(signs: Signs, judge: Judge) -> Iterator[tuple[NDArray[np.bool_], Grou
     part = _count(values, known, members)
     seen: set[bytes] = set()
     for best in np.argsort(-_gains(part, pooled, thresholds.chance_evidence) @ weight, kind="stable"):
-        side = members[:, best] != (2 * part.sizes[best] > len(signs))
+        side = members[:, best] != (2 * part.sizes[best] > len(binary))
         if side.sum() >= thresholds.min_cells and side.tobytes() not in seen:
             seen.add(side.tobytes())
-            smaller = GroupCounts.count(signs, np.where(side, 0, -1))
+            smaller = GroupCounts.count(binary[side], np.zeros(side.sum(), int))
             yield side, smaller.beside(whole - smaller)
 
 
-def merge_subclones(signs: Signs, labels: Labels, judge: Judge) -> Labels:
+def merge_subclones(binary: Binary, labels: Labels, test: SplitTest) -> Labels:
     """Merge the groups that are not subclones of their own."""
     labels = compact(labels)
-    return merged(GroupCounts.count(signs, labels), judge.features.weight, judge.are_subclones)[labels]
+    return merged(GroupCounts.count(binary, labels), test.features.weight, test.are_subclones)[labels]
 
 
-def find_subclones(signs: Signs, judge: Judge) -> Labels:
+def find_subclones(binary: Binary, test: SplitTest) -> Labels:
     """Start from one group, and twice split whatever can be split, reassign the cells and merge."""
-    labels = np.zeros(len(signs), np.intp)
+    labels = np.zeros(len(binary), np.intp)
     indivisible: set[bytes] = set()
     for _ in range(2):
         n_before = n_groups = int(labels.max()) + 1
@@ -148,7 +148,7 @@ def find_subclones(signs: Signs, judge: Judge) -> Labels:
             rows = np.flatnonzero(labels == group)
             if rows.tobytes() in indivisible:
                 continue
-            side = next((side for side, pair in splits(signs[rows], judge) if judge.are_subclones(pair)), None)
+            side = next((side for side, pair in splits(binary[rows], test) if test.are_subclones(pair)), None)
             if side is None:
                 indivisible.add(rows.tobytes())
             else:
@@ -157,23 +157,19 @@ def find_subclones(signs: Signs, judge: Judge) -> Labels:
                 n_groups += 1
         if n_groups == n_before:
             break
-        labels = merge_subclones(signs, reassign(signs, labels, judge), judge)
+        labels = merge_subclones(binary, reassign(binary, labels, test), test)
     return labels
 
 
-def _lasting_splits(signs: Signs, judge: Judge) -> Iterator[NDArray[np.bool_]]:
-    """Yield the splits that reassigning the cells does not undo."""
-    for side, _ in splits(signs, judge):
-        if (labels := reassign(signs, side.astype(np.intp), judge)).any():
-            yield labels > 0
-
-
-def divide(signs: Signs, labels: Labels, judge: Judge, n_groups: int) -> Labels:
+def divide(binary: Binary, labels: Labels, test: SplitTest, n_groups: int) -> Labels:
     """Split the largest groups, whatever the evidence, until there are `n_groups` or none can be split."""
     labels = labels.copy()
     while labels.max() + 1 < n_groups:
-        members = (np.flatnonzero(labels == group) for group in np.argsort(-np.bincount(labels), kind="stable"))
-        moved = next((rows[side] for rows in members for side in _lasting_splits(signs[rows], judge)), None)
+        largest_first = (np.flatnonzero(labels == group) for group in np.argsort(-np.bincount(labels), kind="stable"))
+        tried = ((rows, side) for rows in largest_first for side, _ in splits(binary[rows], test))
+        # A split counts only if reassigning the cells does not undo it.
+        offshoots = (rows[reassign(binary[rows], side.astype(np.intp), test) > 0] for rows, side in tried)
+        moved = next(filter(len, offshoots), None)
         if moved is None:
             break
         labels[moved] = labels.max() + 1

@@ -73,5 +73,5 @@ class CloneThresholds:
         return max(self.min_divergence * max(part, rarity), private if rarity > 1 else part * private)
 
     def outlier_limit(self, usual: Any, *, strict: bool = False) -> Any:
-        """Return the most errors that a sound cell has, given the usual ones. What varies less has a `strict` limit."""
+        """Return the most errors that an inlier has, given the usual ones. What varies less has a `strict` limit."""
         return 2 * usual + self.outlier_margin * (0.5 if strict else 1)

@@ -9,10 +9,6 @@ from .thresholds import CallerThresholds
 _BACKGROUND = np.float32(0.1)
 
 
-def _by_segment(rows: NDArray[np.floating]) -> NDArray[np.float32]:
-    return np.ascontiguousarray(rows.T, np.float32)
-
-
 def _best_paths(
     roots: NDArray[np.float32],
     start: NDArray[np.float32],
@@ -57,9 +53,9 @@ def decode(
     `variance` is that of the root of the copies. A run that changes by `reach` copies or more gets its rounded mean.
     """
     changes = np.arange(-reach, reach + 1, dtype=np.float32)
-    roots = _by_segment(np.sqrt(np.maximum(copies, _BACKGROUND)))
-    precision = _by_segment(1 / (thresholds.tail_freedom * variance))
-    paths = _best_paths(roots, _by_segment(start), changes, precision, opens_chromosome, thresholds)
+    rows = np.sqrt(np.maximum(copies, _BACKGROUND)), start, 1 / (thresholds.tail_freedom * variance)
+    roots, usual, precision = (np.ascontiguousarray(values.T, np.float32) for values in rows)
+    paths = _best_paths(roots, usual, changes, precision, opens_chromosome, thresholds)
     change = np.ascontiguousarray(changes[paths].T)
 
     beyond = np.abs(change) == reach

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
+from ..._arrays.labels import members
 from .thresholds import CallerThresholds
 
 # The median size of the difference of two standard normal values.
@@ -49,4 +50,4 @@ def group_cells(
 
 def group_profiles(ratios: NDArray[np.float32], groups: NDArray[np.intp]) -> NDArray[np.float32]:
     """Return each group's median, which lies on a whole state even where a minority of its cells differs."""
-    return np.array([np.median(ratios[groups == group], axis=0) for group in range(groups.max() + 1)])
+    return np.array([np.median(ratios[rows], axis=0) for rows in members(groups)])

@@ -15,6 +15,7 @@ from ..._arrays.blocks import BLOCK_ENTRIES, row_slices
 from ..._arrays.sampling import sample_rows
 from ..._settings import progress
 from ..cells import Cells
+from ..threads import one_blas_thread
 from .bias import gc_curves, hidden_curve, poorly_mapped, remove_curves, shared_bias
 from .damping import DampedRatiosError, check_events, is_smoothed
 from .decoding import decode
@@ -128,6 +129,7 @@ def _with_response(caller: StateCaller, ratios: NDArray[np.float32]) -> StateCal
     return replace(caller, response=response)
 
 
+@one_blas_thread()
 def fit(
     cells: Cells[NDArray[np.float32]],
     bins: pd.DataFrame,
@@ -169,6 +171,7 @@ def fit(
     )
 
 
+@one_blas_thread()
 def predict(caller: StateCaller, cells: Cells[NDArray[np.float32]]) -> NDArray[np.float32]:
     """Return the states of cells by bins, with NaN for masked bins, missing values and cells without a call."""
     segments = caller.segments

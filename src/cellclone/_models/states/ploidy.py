@@ -17,7 +17,7 @@ _SCATTERS = np.geomspace(0.025, 0.2, 6, dtype=np.float32)
 _FAR = -50
 _RESPONSES = np.arange(20, 2, -1) / 20
 _RESPONSE_GROUPS = 8
-# Related groups differ in ploidy by about this share.
+# Related groups differ in ploidy by about this fraction.
 _KIN_SCATTER = 0.05
 
 
@@ -41,28 +41,28 @@ def _evidence(
 ) -> NDArray[np.float64]:
     """Return the log likelihood of one profile's levels under each factor, at the scatter that suits it best.
 
-    Each state has the share of the genome that lies nearest to it, so unused states cost nothing. Stray levels follow
+    Each state has the part of the genome that lies nearest to it, so unused states cost nothing. Outlying levels follow
     a blurred copy of the levels' histogram, so only sharp peaks between states speak for a higher ploidy.
     """
     size = int(_HIGHEST_LEVEL * _LEVELS_PER_UNIT)
     places = np.rint(np.minimum(levels, _HIGHEST_LEVEL) * _LEVELS_PER_UNIT).astype(np.intp)
-    shares = np.bincount(places, weights / weights.sum(), size)[:size].astype(np.float32)
-    used = np.flatnonzero(shares)
-    stray = ndimage.gaussian_filter1d(shares, thresholds.stray_blur * _LEVELS_PER_UNIT)[used] * _LEVELS_PER_UNIT
-    level, shares, factors = used / _LEVELS_PER_UNIT, shares[used], _factors(thresholds)[:, None]
+    fractions = np.bincount(places, weights / weights.sum(), size)[:size].astype(np.float32)
+    used = np.flatnonzero(fractions)
+    outlying = ndimage.gaussian_filter1d(fractions, thresholds.outlier_blur * _LEVELS_PER_UNIT)[used] * _LEVELS_PER_UNIT
+    level, fractions, factors = used / _LEVELS_PER_UNIT, fractions[used], _factors(thresholds)[:, None]
 
     states = np.rint(factors * level ** (1 / response)).astype(np.intp)
     pairs = states + np.arange(len(factors))[:, None] * (states.max(initial=0) + 1)
-    state_shares = np.bincount(pairs.ravel(), np.tile(shares, len(factors)))[pairs]
+    state_fractions = np.bincount(pairs.ravel(), np.tile(fractions, len(factors)))[pairs]
     expected = (states / factors) ** response
     width = (1 + expected) / 2
     # The three-way array is most of the work, so it is made in single precision.
     misses = np.square((level - expected) / width).astype(np.float32)
-    heights = (state_shares / (np.sqrt(2 * np.pi) * width)).astype(np.float32)
+    heights = (state_fractions / (np.sqrt(2 * np.pi) * width)).astype(np.float32)
     scatter = _SCATTERS[:, None, None]
     whole = heights / scatter * np.exp(np.maximum(misses / (-2 * scatter**2), _FAR))
-    density = (1 - thresholds.stray_share) * whole + thresholds.stray_share * stray
-    return thresholds.n_levels * (np.log(density) @ shares).max(axis=0)
+    density = (1 - thresholds.outlier_fraction) * whole + thresholds.outlier_fraction * outlying
+    return thresholds.n_levels * (np.log(density) @ fractions).max(axis=0)
 
 
 def fit_response(
@@ -104,7 +104,7 @@ def group_factors(
     evidence *= (sizes / (sizes + thresholds.half_trusted_cells))[:, None]
     # A nearly flat profile has few independent levels, and its odd ones are likelier bias than a ploidy above 2.
     altered = np.mean(np.abs(levels - np.median(levels, axis=1, keepdims=True)) > thresholds.least_departure, axis=1)
-    evidence *= np.clip(altered / thresholds.fully_altered, thresholds.stray_share, 1)[:, None]
+    evidence *= np.clip(altered / thresholds.fully_altered, thresholds.outlier_fraction, 1)[:, None]
     alone = logs[(evidence + np.log(prior)).argmax(axis=1)]
     votes = np.exp(-np.square((logs - alone[:, None]) / _KIN_SCATTER) / 2)
     # A cell has no vote on itself.

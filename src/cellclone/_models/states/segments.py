@@ -17,8 +17,8 @@ _LEAST_BINS = 20
 
 def to_mean_of_one(values: NDArray[np.floating], weights: NDArray[np.floating]) -> NDArray[np.float32]:
     """Divide each row by its weighted mean, in which pile-ups of reads are capped. Rows of zeros stay zeros."""
-    shares = (weights / weights.sum()).astype(np.float32)
-    means = np.minimum(values, _HIGHEST_COUNTED_RATIO * (values @ shares)[:, None]) @ shares
+    fractions = (weights / weights.sum()).astype(np.float32)
+    means = np.minimum(values, _HIGHEST_COUNTED_RATIO * (values @ fractions)[:, None]) @ fractions
     return (values / np.where(means > 0, means, 1)[:, None]).astype(np.float32, copy=False)
 
 

@@ -14,7 +14,7 @@ class CallerThresholds:
     # A bin is judged by this quantile of the cells, so that a deletion which some of them lack is no gap.
     covered_quantile: float = 0.95
     gap_level: float = 0.15
-    # A segment is poorly mapped if it falls below this share of the median of so many segments around it.
+    # A segment is poorly mapped if it falls below this fraction of the median of so many segments around it.
     dip_level: float = 0.7
     dip_width: int = 5
     # Neighbouring bins of DNA reads typically differ by far less than this factor, and genes of RNA by more.
@@ -32,13 +32,13 @@ class CallerThresholds:
 
     lowest_ploidy: float = 1.3
     highest_ploidy: float = 7.0
-    # The share of levels that need not lie on a whole state, as at breakpoints, and how widely they stray.
-    stray_share: float = 0.1
-    stray_blur: float = 0.2
+    # The fraction of levels that need not lie on a whole state, as at breakpoints, and how widely they stray.
+    outlier_fraction: float = 0.1
+    outlier_blur: float = 0.2
     # A profile counts as so many independent levels, and as half that in a group of so many cells.
     n_levels: int = 150
     half_trusted_cells: int = 6
-    # It counts as fewer if less than this share of its genome is altered.
+    # It counts as fewer if less than this fraction of its genome is altered.
     fully_altered: float = 0.25
     doubling_cost: float = 5.0
     # Groups lend each other their ploidy in proportion to this power of their correlation.
@@ -57,7 +57,7 @@ class CallerThresholds:
     # random levels score 0 and whole ones 1.
     least_departure: float = 0.2
     least_wholeness: float = 0.4
-    # Failed cells have such events too, so a share of all cells, or a multiple of those with whole events, may.
+    # Failed cells have such events too, so a fraction of all cells, or a multiple of those with whole events, may.
     most_damped: float = 0.02
     damped_per_whole: float = 3.0
     # Values have been smoothed if stretches differ by this many times the noise between neighbouring segments.

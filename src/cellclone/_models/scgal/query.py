@@ -1,4 +1,6 @@
-"""Find the new cells that belong to a clone which the fitted mixture lacks."""
+"""Compare new cells with a fitted mixture: the names of their haplotypes, and the clones that it lacks."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,11 +9,27 @@ from ..._arrays.sampling import probe_rows, sample_rows
 from .artefacts import own_events
 from .clones import CloneMixture, ClonePlacement
 from .discovery import find_clones
-from .genomes import MOST_CELLS, Genomes
+from .genomes import MOST_CELLS, SiteStates
+from .windows import MISSING
+
+
+def in_reference_phase(genomes: SiteStates, mixture: CloneMixture) -> SiteStates:
+    """Forget which haplotype has more copies, unless the cells mostly agree with the reference on that."""
+    sites = mixture.features.sites
+    if sites.n_tracks <= 2:
+        return genomes
+    ours, theirs = genomes.values[:, sites.phase], mixture.profiles[:, sites.phase]
+    direction = np.sign(mixture.groups.sizes @ np.where(theirs == MISSING, 0, 2 * theirs - 1))
+    balance = (ours == 1).sum(axis=0) - (ours == 0).sum(axis=0)
+    if balance @ direction > 0.5 * (ours != MISSING).sum(axis=0) @ np.abs(direction):
+        return genomes
+    values = genomes.values.copy()
+    values[:, sites.phase] = MISSING
+    return replace(genomes, values=values)
 
 
 def in_novel_clone(
-    genomes: Genomes, placement: ClonePlacement, mixture: CloneMixture, rng: np.random.Generator
+    genomes: SiteStates, placement: ClonePlacement, mixture: CloneMixture, rng: np.random.Generator
 ) -> NDArray[np.bool_]:
     """Find the query's own clones, and mark those whose cells share events that their reference subclones lack.
 

@@ -67,7 +67,9 @@ def real():
     cc.pp.call_states(dna, layer="reads")
     states = dna.layers["state"]
     yield {"measure": "AneuFinder's states, in called bins", "value": (states == dna.X)[np.isfinite(states)].mean()}
+    yield {"measure": "wherever it calls a copy or more", "value": (states == dna.X)[dna.X > 0].mean()}
     yield {"measure": "in all bins, with masked ones as its 0", "value": (np.nan_to_num(states) == dna.X).mean()}
+    yield {"measure": "in all bins, with masked ones as wrong", "value": (states == dna.X).mean()}
     yield {"measure": "masked bins", "value": np.isnan(states).mean()}
 
     dna = load("cn/ov2295_reads_dna")

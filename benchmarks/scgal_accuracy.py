@@ -1,7 +1,7 @@
 """Score `cc.tl.scgal` with its defaults: `python benchmarks/scgal_accuracy.py [TABLE ...]`."""
 
 from dataclasses import fields
-from itertools import combinations
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from anndata import AnnData
 import cellclone as cc
 
 LABELLED = ["sa501x3f", "ov2295", "sa501_dlp", "sa1035_dlp", "sa919_met", "s0e_seacon", "navin_t10"]
+FURTHER = ["navin_t16", "chisel_p2", "ov2295_cnrein"]
 
 
 def labelled(name: str) -> AnnData:
@@ -20,26 +21,20 @@ def labelled(name: str) -> AnnData:
     if name == "sa501x3f":
         dna = dna[:, ~dna.var["chromosome"].isin(["X", "Y"])].copy()
         dna.obs["clone"] = dna.obs["clone_reconstructed"]
-    if name == "navin_t10":
+    if name.startswith("navin"):
         dna.obs["clone"] = dna.obs["group"]
     return dna
 
 
 def fit(dna: AnnData, rna: AnnData | None = None, **options) -> pd.DataFrame:
     mdata = cc.pp.combine(dna=dna, rna=rna)
-    # The default's clones do not depend on the embedding, so one epoch serves unless that is scored.
+    # The default's clones do not depend on the embedding, so one epoch serves.
     cc.tl.scgal(mdata, **({} if "preset" in options else {"max_epochs": 1}) | options)
-    dna = mdata["dna"]
-    return dna.obs.assign(embedding=list(dna.obsm["X_scgal"]))
+    return mdata["dna"].obs
 
 
 def score(obs: pd.DataFrame) -> float:
     return cc.metrics.ari(obs["clone"], obs["scgal"])
-
-
-def silhouette(obs: pd.DataFrame) -> float:
-    """Score how well the embedding alone separates the known clones."""
-    return cc.metrics.silhouette(np.stack(obs["embedding"]), obs["clone"])
 
 
 def simulate(**options) -> AnnData:
@@ -60,37 +55,32 @@ def shuffled(rna: AnnData, rng: np.random.Generator) -> AnnData:
 
 def sa501() -> list[dict]:
     dna, rna = labelled("sa501x3f"), load("cn/sa501x2b_rna")
-    fits = [fit(dna, rna, rng=seed) for seed in range(10)]
-    return [{"seed": seed, "clones": obs["scgal"].nunique(), "ARI": score(obs)} for seed, obs in enumerate(fits)]
+    scores = [score(fit(dna.copy(), rna, rng=seed, preset="default")) for seed in range(10)]
+    return [{"Seeds": len(scores), "Lowest ARI": min(scores)}]
+
+
+def between_halves(dna: AnnData) -> float:
+    """Fit two disjoint halves of a tumour, and compare the labels that the two models give to all of its cells."""
+    order = np.random.default_rng(0).permutation(dna.n_obs)
+    references = [cc.tl.scgal(dna[np.sort(order[half::2])], copy=True) for half in range(2)]
+    return cc.metrics.ari(*(cc.tl.map_query(dna, half, key="scgal", copy=True).obs["scgal"] for half in references))
+
+
+def tumour_row(name: str) -> dict:
+    dna = labelled(name)
+    halves, obs = between_halves(dna), fit(dna)
+    counts = {"Cells": dna.n_obs, "Clones": obs["scgal"].nunique(), "Published": obs["clone"].nunique()}
+    counts["Outliers"] = obs["scgal_outlier"].sum()
+    return {"Set": name, **{key: f"{n:,}" for key, n in counts.items()}, "ARI": score(obs), "Between halves": halves}
 
 
 def real() -> list[dict]:
-    rows = []
-    for name in LABELLED:
-        dna = labelled(name)
-        fits = [fit(dna, rng=seed) for seed in range(3)]
-        rows.append(
-            {
-                "set": name,
-                "ARI": np.mean([score(obs) for obs in fits]),
-                "between seeds": np.mean([cc.metrics.ari(a["scgal"], b["scgal"]) for a, b in combinations(fits, 2)]),
-                "clones": [obs["scgal"].nunique() for obs in fits],
-                "published": dna.obs["clone"].nunique(),
-            }
-        )
-    return [*rows, {"set": "mean", **pd.DataFrame(rows)[["ARI", "between seeds"]].mean()}]
+    rows = [tumour_row(name) for name in LABELLED]
+    return [*rows, {"Set": "Mean", **pd.DataFrame(rows)[["ARI", "Between halves"]].mean()}]
 
 
-def halves() -> list[dict]:
-    """Fit two disjoint halves of each tumour, and compare the labels that the two models give to all of its cells."""
-    rows = []
-    for name in LABELLED:
-        dna = labelled(name)
-        order = np.random.default_rng(0).permutation(dna.n_obs)
-        references = [cc.tl.scgal(dna[np.sort(order[half::2])], copy=True) for half in range(2)]
-        labels = [cc.tl.map_query(dna, fitted, key="scgal", copy=True).obs["scgal"] for fitted in references]
-        rows.append({"set": name, "ARI between halves": cc.metrics.ari(*labels)})
-    return [*rows, {"set": "mean", "ARI between halves": np.mean([row["ARI between halves"] for row in rows])}]
+def further() -> list[dict]:
+    return [tumour_row(name) for name in FURTHER]
 
 
 def sensitivity() -> list[dict]:
@@ -113,23 +103,38 @@ def sensitivity() -> list[dict]:
     for field in (field for field in fields(CloneThresholds) if field.name != "rna_support"):
         values = [type(field.default)(field.default * factor) for factor in (2 / 3, 3 / 2)]
         lower, higher = (scores(CloneThresholds(**{field.name: value})) for value in values)
-        row = {"threshold": field.name, "default": field.default, "lower": lower.mean(), "higher": higher.mean()}
-        rows.append(row | {"largest loss of a set": (usual - np.minimum(lower, higher)).max()})
+        row = {"Threshold": f"`{field.name}`", "Default": field.default, "Lower": lower.mean(), "Higher": higher.mean()}
+        rows.append(row | {"Largest loss of a set": (usual - np.minimum(lower, higher)).max()})
     return rows
 
 
-def doubled() -> list[dict]:
-    """Double 20 of 1,000 cells, and give 10 of them the loss of one copy of two arms."""
+def plant_rare(n_cells: int, seed: int, doubled: bool) -> dict:
+    """Give 1% of the cells two more events of an arm. If they are `doubled`, as many others are plain doubled calls."""
+    dna = simulate(n_cells=n_cells, n_clones=1 + 2 * (seed % 2), rng=seed)
+    clone, miscalls = np.flatnonzero(dna.obs["clone"] == "A")[: n_cells // 50].reshape(2, -1)
+    change = two_arms(seed)
+    if doubled:
+        dna.X[[*clone, *miscalls]] = np.minimum(2 * dna.X[[*clone, *miscalls]], 11)
+    dna.X[clone] = np.maximum(dna.X[clone] + (-np.abs(change) if doubled else change), 0)
+    obs = fit(dna)
+    found = ((obs["scgal"] == obs["scgal"].iloc[clone].mode()[0]) & ~obs["scgal_outlier"]).to_numpy()
+    recall, precision = found[clone].mean(), found[clone].sum() / found.sum()
+    flagged = obs["scgal_outlier"].iloc[miscalls].mean() if doubled else np.nan
+    return {
+        "found": min(recall, precision) > 0.5,
+        "Recall": recall,
+        "Precision": precision,
+        "Miscalls flagged": flagged,
+    }
+
+
+def rare() -> list[dict]:
     rows = []
-    for seed in range(10):
-        dna = simulate(n_cells=1000, n_clones=1 + 2 * (seed % 2), rng=300 + seed)
-        cells = np.flatnonzero(dna.obs["clone"] == "A")[:20]
-        dna.X[cells] = np.minimum(2 * dna.X[cells], 11)
-        dna.X[cells[:10]] = np.maximum(dna.X[cells[:10]] - np.abs(two_arms(seed)), 0)
-        obs = fit(dna)
-        found = (obs["scgal"] == obs["scgal"].iloc[cells[:10]].mode()[0]) & ~obs["scgal_outlier"]
-        row = {"seed": seed, "of 10": found.iloc[cells[:10]].sum(), "in a clone of": found.sum()}
-        rows.append(row | {"miscalls flagged": obs["scgal_outlier"].iloc[cells[10:]].sum()})
+    for doubled, n_cells in product((False, True), (500, 1000, 3000)):
+        runs = pd.DataFrame(plant_rare(n_cells, seed, doubled) for seed in range(n_cells, n_cells + 10))
+        found = runs.pop("found")
+        row = {"Clone": "Doubled" if doubled else "Plain", "Cells": f"{n_cells:,}", "Found": f"{found.sum()} of 10"}
+        rows.append(row | runs[found].mean().to_dict())
     return rows
 
 
@@ -141,66 +146,13 @@ def few_cells() -> list[dict]:
         dna = labelled(name)
         dna = dna[dna.obs["clone"].notna()].copy()
         planted = plant(dna, real_rna, 0.7, 0)["rna"]
-        given = {"matching": planted, "shuffled": shuffled(planted, np.random.default_rng(0)), "none": None}
+        given = {"Matching RNA": planted, "Shuffled": shuffled(planted, np.random.default_rng(0)), "None": None}
         samples = [
             dna[np.sort(np.random.default_rng(seed).choice(dna.n_obs, 30, replace=False))] for seed in range(10, 16)
         ]
         means = {kind: np.mean([score(fit(few.copy(), rna)) for few in samples]) for kind, rna in given.items()}
-        rows.append({"set": name, **means})
-    return [*rows, {"set": "mean", **pd.DataFrame(rows).drop(columns="set").mean()}]
-
-
-def one_clone() -> list[dict]:
-    return [
-        {
-            "cells": n_cells,
-            "clones": [
-                fit(simulate(n_cells=n_cells, n_clones=1, rng=seed))["scgal"].nunique() for seed in range(n_seeds)
-            ],
-        }
-        for n_cells, n_seeds in ((100, 10), (1000, 10), (5000, 3), (20_000, 2))
-    ]
-
-
-def rare() -> list[dict]:
-    """Give 10 of 1,000 cells two more events of a whole arm, beside one clone or three."""
-    rows = []
-    for seed in range(10):
-        dna = simulate(n_cells=1000, n_clones=1 + 2 * (seed % 2), rng=100 + seed)
-        change = two_arms(seed)
-        cells = np.flatnonzero(dna.obs["clone"] == "A")[:10]
-        dna.X[cells] = np.maximum(dna.X[cells] + change, 0)
-        labels = fit(dna, rng=seed)["scgal"]
-        found = labels == labels.iloc[cells].mode()[0]
-        rows.append(
-            {
-                "seed": seed,
-                "genome changed": np.mean(change != 0),
-                "of 10": found.iloc[cells].sum(),
-                "in a clone of": found.sum(),
-            }
-        )
-    return rows
-
-
-def rna() -> list[dict]:
-    """Compare matching, shuffled and unrelated RNA with none, on SA501 and as the DNA gets noisier."""
-    rng, other = np.random.default_rng(0), cc.datasets.simulate_clones(n_cells=10, rng=99)["rna"].copy()
-    cases = {"SA501": [(labelled("sa501x3f"), load("cn/sa501x2b_rna"), load("cn/nci_n87_rna"))] * 3}
-    for noise in (1, 8, 14, 20):
-        tumours = [cc.datasets.simulate_clones(n_cells=200, noise=noise, rng=seed) for seed in range(30, 35)]
-        cases[f"noise {noise}"] = [(tumour["dna"], tumour["rna"], other) for tumour in tumours]
-    rows = []
-    for case, runs in cases.items():
-        fits = [
-            [fit(dna, given, rng=seed, preset="default") for given in (None, own, shuffled(own, rng), unrelated)]
-            for seed, (dna, own, unrelated) in enumerate(runs)
-        ]
-        for name, measure in {"ARI": score, "silhouette": silhouette}.items():
-            means = np.mean([[measure(obs) for obs in run] for run in fits], axis=0)
-            kinds = ["none", "matching", "shuffled", "another tumour's"]
-            rows.append({"score": name, "case": case, **dict(zip(kinds, means, strict=True))})
-    return sorted(rows, key=lambda row: row["score"])
+        rows.append({"Set": name, **means})
+    return [*rows, {"Set": "Mean", **pd.DataFrame(rows).drop(columns="Set").mean()}]
 
 
 def calibration(cells: str, fits: list[pd.DataFrame]) -> list[dict]:
@@ -210,14 +162,14 @@ def calibration(cells: str, fits: list[pd.DataFrame]) -> list[dict]:
         obs.assign(right=obs["clone"] == obs.groupby("scgal", observed=True)["clone"].transform(lambda x: x.mode()[0]))
         for obs in labelled_fits
     )
-    bands = pooled.groupby(pd.cut(pooled["scgal_confidence"], [0, 0.6, 0.8, 0.95, 0.99, 1]), observed=True)
+    bands = pooled.groupby(pd.cut(pooled["scgal_confidence"], [0, 0.8, 0.99, 1]), observed=True)
     return [
         {
-            "data": cells,
-            "band": band,
-            "cells": len(obs),
-            "stated": obs["scgal_confidence"].mean(),
-            "right": obs["right"].mean(),
+            "Tumours": cells,
+            "Confidence": band,
+            "Cells": f"{len(obs):,}",
+            "Mean stated": obs["scgal_confidence"].mean(),
+            "Right": obs["right"].mean(),
         }
         for band, obs in bands
     ]
@@ -226,16 +178,17 @@ def calibration(cells: str, fits: list[pd.DataFrame]) -> list[dict]:
 def confidence() -> list[dict]:
     """Compare stated and real chances on noisy tumours whose seeds played no part in tuning, and on the real sets."""
     noisy = [fit(simulate(n_cells=1000, noise=8, n_branch_events=1, rng=seed)) for seed in range(20, 25)]
-    return calibration("simulated", noisy) + calibration("real", [fit(labelled(name)) for name in LABELLED])
+    return calibration("Simulated", noisy) + calibration("Real", [fit(labelled(name)) for name in LABELLED])
 
 
 def shapes() -> list[dict]:
     """Vary the tumour and the calls, on seeds that played no part in tuning."""
     cases = {
+        **{f"One clone of {n:,} cells": {"n_cells": n, "n_clones": 1} for n in (100, 1000, 20_000)},
         "30 cells, 3 clones": {"n_cells": 30, "n_clones": 3},
         "12 clones, 1 event a branch": {"n_cells": 1000, "n_clones": 12, "n_branch_events": 1},
         "30 clones": {"n_cells": 1500, "n_clones": 30},
-        "no event spans an arm": {"arm_share": 0, "n_branch_events": 1},
+        "No event spans an arm": {"arm_share": 0, "n_branch_events": 1},
         "5 Mb bins": {"bin_size": 5_000_000},
         "20 kb bins, 100 cells": {"n_cells": 100, "bin_size": 20_000},
         "90% normal cells": {"normal_share": 0.9},
@@ -243,17 +196,22 @@ def shapes() -> list[dict]:
     rows = []
     for case, options in cases.items():
         fits = [fit(simulate(rng=seed, **options)) for seed in range(70, 73)]
-        counts = {"clones": [obs["scgal"].nunique() for obs in fits], "true": fits[0]["clone"].nunique()}
-        rows.append({"case": case, "ARI": np.mean([score(obs) for obs in fits]), **counts})
+        counts = {
+            "True clones": fits[0]["clone"].nunique(),
+            "Found": ", ".join(str(obs["scgal"].nunique()) for obs in fits),
+        }
+        rows.append({"Case": case, **counts, "ARI": np.mean([score(obs) for obs in fits])})
     return rows
 
 
 def outliers() -> list[dict]:
     shares = {"normal_share": 0.1, "s_phase_share": 0.15, "noisy_share": 0.03, "doubled_share": 0.05}
     fits = [fit(simulate(n_cells=1000, rng=seed, **shares)) for seed in range(5)]
-    print("Clones, of 5:", [obs["scgal"].nunique() for obs in fits])
-    flags = pd.concat(fits).groupby("kind", observed=True)[["scgal_outlier", "scgal_normal"]].mean()
-    return flags.reset_index().to_dict("records")
+    kinds = pd.concat(fits).groupby("kind", observed=True)
+    return [
+        {"Cells": kind, "Flagged": obs["scgal_outlier"].mean(), "Normal": obs["scgal_normal"].mean()}
+        for kind, obs in kinds
+    ]
 
 
 def mapping() -> list[dict]:
@@ -269,15 +227,15 @@ def mapping() -> list[dict]:
         novel = cc.tl.map_query(query, partial, key="scgal", copy=True).obs["scgal_novel"]
         rows.append(
             {
-                "set": name,
-                "right label": np.mean(mapped["clone"].astype(str) == truth.astype(str)),
-                "left-out flagged": novel[held[1::2]].mean(),
-                "others flagged": novel[~held[1::2]].mean(),
+                "Set": name,
+                "Right label": np.mean(mapped["clone"].astype(str) == truth.astype(str)),
+                "Left-out clone flagged": novel[held[1::2]].mean(),
+                "Others flagged": novel[~held[1::2]].mean(),
             }
         )
     return rows
 
 
 if __name__ == "__main__":
-    tables = [sa501, real, halves, one_clone, rare, doubled, shapes, outliers, confidence, mapping]
-    print_tables([*tables, few_cells, rna, sensitivity], __doc__)
+    tables = [real, further, sa501, rare, shapes, outliers, confidence, mapping, few_cells, sensitivity]
+    print_tables(tables, __doc__)

@@ -33,16 +33,16 @@ def own_events(
     return float(clear @ sites.segment_length)
 
 
-def noise_to_outweigh(group: CloneMixture, others: CloneMixture) -> float:
-    """Return one group's errors and short runs if they are far above those of the `others`, and else 0.
+def _noise_to_outweigh(mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> float:
+    """Return a group's errors and short runs if they are far above those of the `others`, and else 0.
 
     Early S phase adds less: twice the usual short runs, which, unlike a clone's short events, differ between cells.
     """
-    errors, usual_errors = group.error_rates.item(), np.median(others.error_rates)
-    short_runs, usual_runs = group.short_runs.item(), np.median(others.short_runs)
-    is_noisy = errors > group.thresholds.outlier_limit(usual_errors, strict=True)
+    errors, usual_errors = mixture.error_rates[group], np.median(mixture.error_rates[others])
+    short_runs, usual_runs = mixture.short_runs[group], np.median(mixture.short_runs[others])
+    is_noisy = errors > mixture.thresholds.outlier_limit(usual_errors, strict=True)
     is_replicating = min(short_runs - 2 * usual_runs, errors - usual_errors) > 2 * LEAST_ERROR
-    return errors + short_runs if is_noisy or is_replicating else 0
+    return float(errors + short_runs) if is_noisy or is_replicating else 0
 
 
 def _is_incoherent(cells: NDArray[np.int8], mixture: CloneMixture, group: int, others: NDArray[np.intp]) -> bool:
@@ -53,7 +53,7 @@ def _is_incoherent(cells: NDArray[np.int8], mixture: CloneMixture, group: int, o
     at_own_ploidy = nearest, np.ones(len(cells), np.float32)
     at_another = nearest_multiples(cells[:, sites.totals], profiles[others], sites.segment_length)
     for sources, factors in (at_own_ploidy, at_another):
-        noise = noise_to_outweigh(mixture[[group]], mixture[others[np.unique(sources)]])
+        noise = _noise_to_outweigh(mixture, group, others[np.unique(sources)])
         if noise and own_events(cells, mixture, others[sources], factors) < noise:
             return True
     return False

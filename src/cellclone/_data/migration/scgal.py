@@ -22,7 +22,7 @@ from ..._models.scgal.thresholds import CloneThresholds
 from ..._models.scgal.windows import Windows
 from ..._models.serialise import checksum, to_arrays
 
-_THRESHOLDS = CloneThresholds(min_cells=5, outlier_margin=0.15)
+_THRESHOLDS = CloneThresholds(min_cells=5, temperature=3.0, temperature_shape=3.0, outlier_margin=0.15)
 
 
 def _features(characters: Mapping[str, Any], autosomal: NDArray[np.bool_]) -> tuple[BinaryFeatures, NDArray[np.intp]]:

@@ -73,7 +73,7 @@ def _is_miscalled(cells: NDArray[np.int8], mixture: CloneMixture, group: int, ot
     error_rate = float(mixture.error_rates[group])
     needed = thresholds.least_divergence(sizes[group], sizes.sum(), error_rate, thresholds.subclone_divergence)
     errors = fraction_where(residuals(states, scaled(profiles[sources], factors)) != 0, states, sites.segment_length)
-    return bool(np.median(errors) < error_rate + needed)
+    return bool(np.median(errors) < error_rate + max(needed, error_rate / 2))
 
 
 def real_groups(mixture: CloneMixture, values: NDArray[np.int8], labels: NDArray[np.intp]) -> NDArray[np.bool_]:

@@ -59,7 +59,7 @@ def _doubled_lineages(
     """Find the groups with events of their own among the cells that pass for miscalls.
 
     They are searched by their departures from their clones, so that neither the ploidy nor those clones hide them.
-    The doubling already sets them apart, so their events need outweigh only their extra errors.
+    The doubling already sets them apart, so their events need outweigh only the errors beyond twice the usual.
     """
     sites, thresholds = mixture.features.sites, replace(mixture.thresholds, cells_of_errors=0)
     doubled = np.flatnonzero((reasons == PLOIDY) & (placement.factor % 1 == 0))
@@ -80,9 +80,9 @@ def _doubled_lineages(
         if len(members) < thresholds.min_cells:
             return False
         lineage = CloneMixture.of(genomes[members], np.zeros_like(members), mixture.features, thresholds)
-        extra_errors = lineage.usual_error - mixture.error_rates[subclones[members]].mean()
+        extra_errors = lineage.usual_error - 2 * mixture.error_rates[subclones[members]].mean()
         own = own_events(genomes.values[members], mixture, subclones[members], factors[members])
-        if own < max(extra_errors / 2, thresholds.least_divergence(len(members), test.n_cells, 0)):
+        if own < max(extra_errors, thresholds.least_divergence(len(members), test.n_cells, 0)):
             return False
         # Miscalls of a lineage too faint to have been found share its events too, but so do inliers.
         shared = np.rint(departures[members].mean(axis=0)) * sites.segment_length

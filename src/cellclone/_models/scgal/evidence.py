@@ -117,7 +117,7 @@ class SplitTest:
         cells share some of their errors, so a group must outweigh half of its extra errors too.
         """
         thresholds, n_cells, evidence = self.thresholds, float(pair.sizes.min()), self.evidence(pair)
-        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rates.mean())
+        needed = thresholds.least_divergence(n_cells, self.n_cells, evidence.error_rates[1])
         shortfall = 1 - n_cells / max(thresholds.major_fraction * self.n_cells, 1)
         crowding = thresholds.min_divergence * thresholds.crowding * shortfall * self.n_minor / n_cells
         extra_errors = np.subtract(*evidence.error_rates)

@@ -59,9 +59,9 @@ def _doubled_lineages(
     """Find the groups with events of their own among the cells that pass for miscalls.
 
     They are searched by their departures from their clones, so that neither the ploidy nor those clones hide them.
-    The doubling already sets them apart, so their events need outweigh only the errors beyond twice the usual.
+    The doubling already sets them apart, so together they need carry only one cell's errors in events.
     """
-    sites, thresholds = mixture.features.sites, replace(mixture.thresholds, cells_of_errors=0)
+    sites, thresholds = mixture.features.sites, replace(mixture.thresholds, cells_of_errors=1)
     doubled = np.flatnonzero((reasons == PLOIDY) & (placement.factor % 1 == 0))
     if len(doubled) < thresholds.min_cells:
         return []
@@ -79,10 +79,9 @@ def _doubled_lineages(
     def is_lineage(members: NDArray[np.intp]) -> bool:
         if len(members) < thresholds.min_cells:
             return False
-        lineage = CloneMixture.of(genomes[members], np.zeros_like(members), mixture.features, thresholds)
-        extra_errors = lineage.usual_error - 2 * mixture.error_rates[subclones[members]].mean()
         own = own_events(genomes.values[members], mixture, subclones[members], factors[members])
-        if own < max(extra_errors, thresholds.least_divergence(len(members), test.n_cells, 0)):
+        error_rate = float(np.median(placement.error_rate[members])) - own
+        if own < thresholds.least_divergence(len(members), test.n_cells, error_rate):
             return False
         # Miscalls of a lineage too faint to have been found share its events too, but so do inliers.
         shared = np.rint(departures[members].mean(axis=0)) * sites.segment_length

@@ -1,10 +1,9 @@
 """Measure the accuracy of clone assignment, fractions and differential expression.
 
-CELLCLONE_DATA=... python benchmarks/assign_accuracy.py [PART ...]
+CELLCLONE_DATA=... python benchmarks/assign_accuracy.py [TABLE ...]
 """
 
 import os
-import sys
 import warnings
 from functools import partial
 from itertools import product
@@ -13,7 +12,7 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pandas as pd
-from _harness import load
+from _harness import load, print_tables
 from _planted import blend, plant
 from sklearn.metrics import adjusted_rand_score
 
@@ -39,23 +38,24 @@ def score(mdata):
     cells = mdata["rna"].obs
     right = mdata["rna"].obsm["clone_proba"].idxmax(axis=1) == cells["planted"]
     assigned = cells["clone"].notna()
-    return {"accuracy": right.mean(), "assigned": assigned.mean(), "assigned and right": (right & assigned).mean()}
+    return {"right": right.mean(), "assigned": assigned.mean(), "both": (right & assigned).mean()}
+
+
+def means(scores):
+    mean = pd.DataFrame(scores).mean()
+    sure = {"Assigned": mean["assigned"], "Right if assigned": mean["both"] / mean["assigned"]}
+    return {"Likeliest clone is right": mean["right"]} | sure
 
 
 def planted():
-    rna, rows = one_clone_rna(), []
+    rna, everything = one_clone_rna(), []
     for name in DNA_SETS:
         dna = load(f"cn/{name}")
         for share in (1.0, 0.5):
-            rows += [{"dna": name, "share": share} | score(plant(dna, rna, share, seed)) for seed in range(3)]
-    table = pd.DataFrame(rows).groupby(["dna", "share"], sort=False).mean()
-    table.loc[("all", ""), :] = table.mean()
-    show(table)
-
-
-def show(scores):
-    scores["right if assigned"] = scores.pop("assigned and right") / scores["assigned"]
-    print(scores.round(3))
+            scores = [score(plant(dna, rna, share, seed)) for seed in range(3)]
+            everything += scores
+            yield {"DNA": name, "Genes that follow dosage": share} | means(scores)
+    yield {"DNA": "All"} | means(everything)
 
 
 def without_a_clone(mdata):
@@ -66,7 +66,7 @@ def without_a_clone(mdata):
 
 def harder():
     """Plant clones in other RNA, and break the model's assumptions one at a time."""
-    rna, blood, rows = one_clone_rna(), annotated_rna("pbmc_kang_ifnb")[::3].copy(), []
+    rna, blood, scores = one_clone_rna(), annotated_rna("pbmc_kang_ifnb")[::3].copy(), {}
     mixtures = annotated_rna("cellbench_rnamix")
     for name, seed in product([*DNA_SETS, "sa501_dlp_dna"], (3, 4)):
         planted_in = partial(plant, load(f"cn/{name}"), share=0.7, seed=seed)
@@ -78,8 +78,9 @@ def harder():
             "cells with own copies": planted_in(rna, own_copies=True),
             "a clone missing from the DNA": without_a_clone(planted_in(rna)),
         }
-        rows += [{"case": case} | score(mdata) for case, mdata in cases.items()]
-    show(pd.DataFrame(rows).groupby("case", sort=False).mean())
+        for case, mdata in cases.items():
+            scores.setdefault(case, []).append(score(mdata))
+    return [{"Case": case} | means(rows) for case, rows in scores.items()]
 
 
 def null():
@@ -89,7 +90,7 @@ def null():
     for name in DNA_SETS:
         for rna_name, rna in sets.items():
             result = score(plant(load(f"cn/{name}"), rna, 0.0, 0))
-            print(f"{name} and {rna_name}, no gene follows dosage: {1 - result['assigned']:.1%} unassigned")
+            yield {"DNA": name, "RNA": rna_name, "Assigned": result["assigned"]}
 
 
 def flat():
@@ -100,9 +101,9 @@ def flat():
         normal.X = np.tile(np.where(dna.var["chromosome"] == "Y", 0, 2).astype(np.uint8), (50, 1))
         normal.obs["clone"] = "flat"
         mdata = cc.pp.combine(dna=ad.concat([dna, normal], merge="same", index_unique="-"), rna=rna)
-        accuracy = score(mdata)["accuracy"]
+        accuracy = score(mdata)["right"]
         drawn = (mdata["rna"].obsm["clone_proba"].idxmax(axis=1) == "flat").mean()
-        print(f"{name} with a flat clone: it is the likeliest for {drawn:.1%} of tumour cells; accuracy {accuracy:.3f}")
+        yield {"DNA": name, "Likeliest clone is right": accuracy, "The flat clone is likeliest": drawn}
 
 
 def paired():
@@ -112,12 +113,11 @@ def paired():
     rna.obs_names = [f"rna_{number}" for number in range(rna.n_obs)]
     mdata = cc.pp.combine(dna=dna, rna=rna)
     cc.tl.scgal(mdata)
-    cc.tl.assign_clones(mdata)
-    cells = mdata["rna"].obs[own >= 0].assign(truth=mdata["dna"].obs["scgal"].to_numpy(str)[own[own >= 0]])
-    assigned = cells.dropna(subset="scgal")
-    right = (assigned["scgal"].astype(str) == assigned["truth"]).sum()
-    print(f"crc04: {len(assigned)} of {len(cells)} paired cells are assigned, and {right} of them to their own clone")
-    print(pd.crosstab(cells["truth"], cells["scgal_clade"]))
+    truth = mdata["dna"].obs["scgal"].to_numpy(str)[own[own >= 0]]
+    for seed in range(5):
+        found = cc.tl.assign_clones(mdata, rng=seed, copy=True)["rna"].obs["scgal"][own >= 0]
+        right = (found.astype(str) == truth).sum()
+        yield {"Seed": seed, "Paired cells": len(found), "Assigned": found.count(), "To their own clone": right}
 
 
 def peers():
@@ -130,25 +130,25 @@ def peers():
         cc.tl.assign_clones(mdata)
         cells, proba = mdata["rna"].obs, mdata["rna"].obsm["scgal_proba"]
         agreement = adjusted_rand_score(cells[column], proba.idxmax(axis=1))
-        print(f"{rna}: {proba.shape[1]} clones, {cells['scgal'].notna().mean():.1%} assigned, ARI {agreement:.3f}")
-        print(f"{cells['scgal_novel'].mean():.1%} are novel")
-        print(pd.crosstab(cells["scgal_clade"], cells[column]))
+        shares = {"Assigned": cells["scgal"].notna().mean(), "Novel": cells["scgal_novel"].mean()}
+        yield {"RNA": rna, "Clones": proba.shape[1], **shares, "Other tool": column, "ARI": agreement}
 
 
 def missing():
     """Hide each of the three largest clones from the DNA in turn, among 2,000 blended RNA cells."""
-    cells, rows = blend(one_clone_rna(), 2000, 1), []
-    for name in [*DNA_SETS, "sa501_dlp_dna"]:
+    cells = blend(one_clone_rna(), 2000, 1)
+    for name in [*DNA_SETS, "sa501_dlp_dna", "sa919_met_dna"]:
         dna = load(f"cn/{name}")
         rna = plant(dna, cells, 0.7, 1)["rna"]
         for hidden in rna.obs["planted"].value_counts().index[:3]:
             mdata = cc.pp.combine(dna=dna[dna.obs["clone"] != hidden], rna=rna)
-            cc.tl.assign_clones(mdata, "clone")
-            found = mdata["rna"].obs
-            shares = pd.DataFrame({"given a clone": found["clone"].notna(), "novel": found["clone_novel"]})
-            by_kind = shares.groupby(np.where(found["planted"] == hidden, "hidden", "others")).mean()
-            rows.append(by_kind.stack().rename(name))
-    print(pd.DataFrame(rows).groupby(level=0, sort=False).mean().round(3))
+            score(mdata)
+            found, row = mdata["rna"].obs, {"DNA": name, "Hidden": hidden}
+            own = found["planted"] == hidden
+            for kind, chosen in {"Its cells": found[own], "Other cells": found[~own]}.items():
+                row[f"{kind} given a clone"] = chosen["clone"].notna().mean()
+                row[f"{kind} novel"] = chosen["clone_novel"].mean()
+            yield row
 
 
 def fractions():
@@ -167,7 +167,8 @@ def fractions():
             truth = in_a.groupby(cells["run"]).mean()
             misses += list((truth < table["lower"]) | (truth > table["upper"]))
             widths += list(table["upper"] - table["lower"])
-        print(f"{n_events} events a branch: {sum(misses)} of {len(misses)} miss; median width {np.median(widths):.2f}")
+        counts = {"Intervals": len(misses), "That miss": sum(misses), "Median width": np.median(widths)}
+        yield {"Events a branch": n_events} | counts
 
 
 def errors():
@@ -183,16 +184,13 @@ def errors():
         null_genes, positive = same[genes.index], genes["p_value"] < 0.05
         rows.append(
             {
-                "false positives": positive[null_genes].mean(),
-                "where doses differ": positive[null_genes & pd.Series(varies, same.index)[genes.index]].mean(),
-                "false discoveries": null_genes[genes["kind"] != "none"].mean(),
+                "p < 0.05": positive[null_genes].mean(),
+                "The same where doses differ": positive[null_genes & pd.Series(varies, same.index)[genes.index]].mean(),
+                "False discoveries": null_genes[genes["kind"] != "none"].mean(),
             }
         )
-    print(pd.DataFrame(rows).mean().round(3))
+    yield pd.DataFrame(rows).mean()
 
 
 if __name__ == "__main__":
-    cc.settings.progress = False
-    cases = {case.__name__: case for case in (planted, harder, null, flat, paired, peers, missing, fractions, errors)}
-    for name in sys.argv[1:] or cases:
-        cases[name]()
+    print_tables([planted, harder, null, flat, paired, peers, missing, fractions, errors], __doc__)

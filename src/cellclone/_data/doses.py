@@ -8,14 +8,17 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._arrays.labels import indicator
+from .._arrays.sampling import probe_rows
 from .._genome.coordinates import genome_order
 from .._genome.karyotype import autosomes, bin_lengths, is_normal, normal_states, ploidy, sample_sex
 from .._models.dosage.model import DnaClones
+from .._models.dosage.scores import LEAST_COPIES
 from .clones import Clones, current_clones
 from .copy_numbers import CopyNumbers
 from .gene_bins import bins_of_genes
 
 _LEAST_PLOIDY = 0.1
+_SCATTER_CELLS = 400
 
 
 @dataclass(frozen=True)
@@ -71,4 +74,12 @@ def read_doses(
     lengths, chromosomes = bin_lengths(clones.bins), clones.bins["chromosome"].cat.codes.to_numpy()[found[genes]]
     normal = is_normal(clones.states, lengths * autosomes(clones.bins))
     ploidies = np.maximum(ploidy(profiles, lengths * called), _LEAST_PLOIDY)
-    return Doses(clones, sex, profiles, found, DnaClones(genes, chromosomes, estimates, ploidies, normal))
+    rows = np.flatnonzero(~np.append(normal, True)[clones.labels.codes])
+    rows = rows[probe_rows(len(rows), _SCATTER_CELLS)]
+    labels, cells = clones.labels.codes[rows], np.empty((0, len(genes)), np.float32)
+    if len(rows):
+        cells = copies.read(rows)[:, found[genes]]
+        cells = np.maximum(np.where(np.isnan(cells), consensus[labels], cells), LEAST_COPIES, dtype=np.float32)
+        cells /= cells.mean(axis=1, keepdims=True)
+    in_genes = DnaClones(genes, chromosomes, estimates, ploidies, normal, cells, labels)
+    return Doses(clones, sex, profiles, found, in_genes)

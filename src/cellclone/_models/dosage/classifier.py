@@ -16,10 +16,14 @@ _LEAST_RATIO = 0.15
 
 
 class ClassScores(NamedTuple):
-    """Cells by classes, and the cells' `latent` factors. `residuals` is how far the scores exceed their expectation."""
+    """Cells by classes, and the cells' `latent` factors.
 
-    log_joint: Floats
+    Only `log_joint` allows for the scatter of DNA cells. `residuals` is how far the scores exceed their expectation.
+    """
+
+    log_likelihoods: Floats
     log_priors: Floats
+    log_joint: Floats
     residuals: Floats
     latent: Floats
 
@@ -58,6 +62,8 @@ class DosageClassifier:
         The classes' log fractions in each batch.
     slopes, offsets
         The linear discriminant of the linked factors: covariates by classes, and classes.
+    scatter
+        Rows by windows, whose cross products are the covariance of the cells' own ratios within a class.
     """
 
     scorer: Scorer
@@ -67,9 +73,10 @@ class DosageClassifier:
     log_priors: Floats
     slopes: Floats
     offsets: Floats
+    scatter: Floats
 
     @classmethod
-    def of(cls, mixture: Mixture) -> "DosageClassifier":
+    def of(cls, mixture: Mixture, scatter: Floats | None = None) -> "DosageClassifier":
         """Take what is needed."""
         scorer, data = mixture.scorer, mixture.data
         centre = mixture.sizes @ mixture.means / mixture.sizes.sum()
@@ -77,7 +84,9 @@ class DosageClassifier:
         nuisance[0] += centre
         changes = (mixture.means - centre) / scorer.scales
         log_priors = mixture.log_priors(mixture.posterior)[0]
-        return cls(scorer, changes, scorer.scales**2 / data.inflation, nuisance, log_priors, *_discriminant(mixture))
+        scatter = changes[:0] if scatter is None else scatter
+        precisions = scorer.scales**2 / data.inflation
+        return cls(scorer, changes, precisions, nuisance, log_priors, *_discriminant(mixture), scatter)
 
     def without(self, held_out: NDArray[np.bool_] | None) -> "DosageClassifier":
         """Return the classifier that reads no window with any of the `held_out` columns of the counts."""
@@ -100,8 +109,12 @@ class DosageClassifier:
         fits = seen @ (slopes * self.precisions).T - weights * (offsets @ self.precisions)
         log_priors = scores.batches @ self.log_priors
         log_priors += weights * (scores.covariates @ self.slopes - weights * self.offsets)
-        joint = weights * fits + log_priors
         effects = self.changes * self.precisions
-        residuals = seen @ effects.T - weights * (softmax(joint, axis=1) @ (self.changes @ effects.T))
+        gram, own = self.changes @ effects.T, self.scatter @ effects.T
+        # The scatter adds to the noise along the classes' differences, as in linear discriminant analysis.
+        discount = np.linalg.pinv(gram + own.T @ own, 1e-6) @ (own.T @ own)
+        lost = (fits + weights * np.diag(gram) / 2) @ discount - weights * np.diag(gram @ discount) / 2
+        joint = weights * (fits - lost) + log_priors
+        residuals = seen @ effects.T - weights * (softmax(joint, axis=1) @ gram)
         latent = scores.covariates[:, scores.covariates.shape[1] - self.scorer.axes.shape[1] :]
-        return ClassScores(joint, log_priors, residuals, latent / np.maximum(weights, 1e-12))
+        return ClassScores(weights * fits, log_priors, joint, residuals, latent / np.maximum(weights, 1e-12))

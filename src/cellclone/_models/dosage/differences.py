@@ -5,6 +5,7 @@ each clone's mean without bias, however doubtful the cells.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,8 @@ def held_out_folds(
     cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaClones, usable: NDArray[np.bool_], seed: int
 ) -> list[Fold]:
     """Deal the windows of genes to folds, and assign the `usable` cells for each fold from the other genes."""
-    model = fit(cells, batches, dna, seed)
+    # Genes are compared between the clones' profiles, so the scatter of single DNA cells plays no part.
+    model = fit(cells, batches, replace(dna, cells=dna.cells[:0], labels=dna.labels[:0]), seed)
     fold_of = np.arange(cells.shape[1]) % _N_FOLDS
     if (classifier := model.clones or model.screen) is not None:
         scorer = classifier.scorer

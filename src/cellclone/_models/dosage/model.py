@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp, softmax
 
+from ..._arrays.labels import mean_by_label
 from ..._arrays.sampling import sample_by_group
 from ..cells import Cells
 from ..threads import one_blas_thread
@@ -48,6 +49,8 @@ class DnaClones:
         The mean copy number of each class.
     normal
         Which clones have a normal genome.
+    cells, labels
+        The relative copies of some of the tumour's DNA cells, and their clones.
     """
 
     genes: NDArray[np.intp]
@@ -55,6 +58,8 @@ class DnaClones:
     copies: Floats
     ploidies: Floats
     normal: NDArray[np.bool_]
+    cells: Floats
+    labels: NDArray[np.integer]
 
     def relative(self, classes: NDArray[np.intp]) -> Floats:
         """Return the copies of some classes relative to their ploidy, which is all that expression shows."""
@@ -163,10 +168,10 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
             mixture = with_responses(mixture, tumour_cells).refined(learn_response=True)
         mixture = with_novel_clones(mixture, estimates)
 
-    # 6. Widen the noise to the cells' scatter about their clones.
+    # 6. Widen the noise by the scatter of RNA cells and of DNA cells about their clones.
     mixture = mixture.with_scatter().refined()
     summary = _summary(mixture, tumour_cells, tumour, dna) if len(tumour) > 1 else model.summary
-    return replace(model, clones=DosageClassifier.of(mixture), summary=summary)
+    return replace(model, clones=DosageClassifier.of(mixture, _dna_scatter(mixture, dna)), summary=summary)
 
 
 def predict(
@@ -206,6 +211,15 @@ def _with_better_estimate(mixture: Mixture, estimates: Floats) -> Mixture:
     return max((start.refined(learn_response=True) for start in starts), key=lambda fitted: fitted.evidence)
 
 
+def _dna_scatter(mixture: Mixture, dna: DnaClones) -> Floats | None:
+    """Return how DNA cells depart from their clones. A cell between two clones could get either label by its DNA."""
+    if not len(dna.cells):
+        return None
+    ratios = mixture.response * mixture.scorer.doses(dna.cells, np.ones(len(dna.cells)))
+    departures = mixture.scorer.means(ratios - mean_by_label(ratios, dna.labels)[dna.labels]) / mixture.scorer.scales
+    return departures / max(len(dna.labels) - len(set(dna.labels)), 1) ** 0.5
+
+
 def _shows_dosage(mixture: Mixture) -> bool:
     """Tell whether the evidence is beyond what slight faults of the model add up to."""
     return mixture.evidence > _LEAST_EVIDENCE + _LEAST_EVIDENCE_PER_CELL * len(mixture.posterior)
@@ -230,7 +244,7 @@ def _class_scores(
 ) -> list[ClassScores]:
     if classifier is None:
         even = np.zeros((len(sample.rows), n_classes))
-        return [ClassScores(even, even, even, even[:, :0])] * len(held_out)
+        return [ClassScores(even, even, even, even, even[:, :0])] * len(held_out)
     deviations = classifier.scorer.deviations(sample)
     return [classifier.without(genes).classify(sample, deviations) for genes in held_out]
 
@@ -248,12 +262,13 @@ def _combined(
             logs[:, ~normal] = in_tumour + log_softmax(of_clones[:, :n_tumour], axis=1)
         return logs
 
-    joint = nested(screen.log_joint, clones.log_joint)
-    logs = joint - nested(screen.log_priors, clones.log_priors)
+    logs = nested(screen.log_likelihoods + screen.log_priors, clones.log_likelihoods + clones.log_priors)
+    logs -= nested(screen.log_priors, clones.log_priors)
+    proba = softmax(nested(screen.log_joint, clones.log_joint), axis=1)
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
     p_normal = (screen.posterior @ np.append(normal, True)[: screen.log_joint.shape[1]]).clip(0, 1)
     p_novel = (1 - p_normal) * (clones.posterior[:, n_tumour:].sum(axis=1).clip(0, 1) if n_tumour else 0)
     residuals = screen.residuals[:, :n_clones].copy()
     residuals[:, ~normal] = clones.residuals[:, :n_tumour]
     latent = clones.latent if clones.latent.size else screen.latent
-    return Assignment(likelihoods, softmax(joint, axis=1), p_normal, p_novel, residuals, latent, empty)
+    return Assignment(likelihoods, proba, p_normal, p_novel, residuals, latent, empty)

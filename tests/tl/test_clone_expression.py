@@ -92,17 +92,18 @@ def test_nothing_to_compare_is_an_error():
         cc.tl.clone_expression(mdata, "clone", rna_key="absent")
 
 
-def test_a_gene_cannot_confirm_the_labels_that_it_made():
+@pytest.mark.parametrize("n_events", [3, 6])
+def test_a_gene_cannot_confirm_the_labels_that_it_made(n_events):
     """Where cells are doubtful, each gene's noise sways their probabilities, and would then pass for more dosage."""
     responses = []
     for seed in range(3):
-        options = {"n_clones": 2, "n_rna_cells": 1000, "n_genes": 400, "n_branch_events": 6, "depth": 1000}
+        options = {"n_clones": 2, "n_rna_cells": 1000, "n_genes": 400, "n_branch_events": n_events, "depth": 1000}
         mdata = simulate(**options, dosage_share=1, marker_share=0, rng=seed)
         cc.tl.assign_clones(mdata, "clone", key_added="found")
         found, true = (cc.tl.clone_expression(mdata, "clone", rna_key=key) for key in ("found", "clone"))
         clear = true.index[true["kind"] == "dosage"]
         responses.append(found.loc[clear, "response"] / true.loc[clear, "response"])
-    assert pd.concat(responses).median() == pytest.approx(1, abs=0.1)
+    assert pd.concat(responses).median() == pytest.approx(1, abs=0.04)
 
 
 def test_dosage_genes_rise_with_their_dose(real):

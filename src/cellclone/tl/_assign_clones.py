@@ -80,7 +80,7 @@ def assign_clones(
     - `obs[f"{key}_p_normal"]`, the probability of a normal genome;
     - `obs[f"{key}_novel"]`, whether the cell is from a clone that the DNA lacks;
     - `obsm[f"{key}_proba"]`, a data frame with the probability of each clone, given that the cell is from one;
-    - `obsm[f"{key}_likelihood"]`, the same without the prior: each clone's likelihood, relative to the largest;
+    - `obsm[f"{key}_likelihood"]`, each clone's likelihood, relative to the largest, from which fractions are estimated;
     - `var[f"{key}_dosage"]`, the probability that a gene follows dosage at half strength or more. It is NaN for genes
       without a bin, and 0 throughout if no dosage was found;
     - `var["dna_bin"]`, the name of each gene's copy-number bin;

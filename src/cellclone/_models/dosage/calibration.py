@@ -35,11 +35,6 @@ def null_variances(rows: Floats, null: Floats) -> Floats:
     return np.square(rows @ null).mean(axis=1) if null.size else np.ones(len(rows), np.float32)
 
 
-def _link_limit(n_factors: int, n_directions: int) -> float:
-    """Return the squared loading on this many directions, in null variances, that chance gives no factor."""
-    return float(special.chdtri(max(n_directions, 1), _FALSE_LINK_RATE / max(n_factors, 1)))
-
-
 def _orthonormaliser(covariates: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Return the matrix that makes the covariates orthonormal in their order, and which of them are not redundant."""
     gram = covariates.T.astype(np.float64) @ covariates
@@ -91,7 +86,8 @@ class CalibratedScores:
         noise = max((total - variances.sum()) / n_free, 1)
         variances = np.maximum(variances, noise)
 
-        limit = _link_limit(len(kept), basis.shape[1])
+        # No factor reaches this squared loading by chance, in null variances.
+        limit = special.chdtri(max(basis.shape[1], 1), _FALSE_LINK_RATE / len(kept))
         is_latent = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
         n_known = int(np.count_nonzero(~is_latent))
         linked = is_latent & (np.square(loadings @ basis).sum(axis=1) > limit * variances)

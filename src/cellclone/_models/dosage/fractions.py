@@ -4,6 +4,7 @@ import numpy as np
 
 from .arrays import Floats
 from .mixture import Mixture
+from .scores import orthonormal
 
 _EM_STEPS = 200
 _PRIOR_CELLS = 0.5
@@ -47,7 +48,8 @@ def baseline_cells(mixture: Mixture) -> Floats:
     Where clones overlap, a shift of the genes' baselines or of their mean response looks like other fractions.
     """
     data, weights = mixture.data, mixture.data.scores.weights[:, None].astype(np.float64)
-    places, means = mixture.places
+    basis = orthonormal((mixture.means - mixture.means.mean(axis=0)).T)
+    places, means = data.scores.values @ basis - data.factors @ (mixture.loadings @ basis), mixture.means @ basis
     products, squares = weights * (places @ means.T), weights**2 * np.square(means).sum(axis=1)
     logs = (products - squares / 2) / data.inflation
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))

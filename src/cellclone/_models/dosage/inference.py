@@ -140,6 +140,6 @@ def _clone_probabilities(reader: _Reader, rows: NDArray[np.intp]) -> Floats:
             mixture = find_clones(with_responses(mixture, scored), 0)
     if len(mixture.doses) == 1:
         return one_clone
-    classifier = DosageClassifier.of(mixture.with_scatter())
+    classifier = DosageClassifier.of(mixture)
     parts = (classifier.classify(part, classifier.scorer.deviations(part)) for part in reader.blocks(rows))
     return np.vstack([part.posterior for part in parts])

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from .arrays import Floats
 from .calibration import CalibratedScores
-from .scores import Scorer, Scores, orthonormal
+from .scores import Scorer, Scores
 
 # One copy in five, in a window where half of the genes follow dosage.
 LEAST_CHANGE = 0.1
@@ -133,24 +133,6 @@ class Mixture:
         # What most classes share belongs to the baseline.
         shared = np.quantile(changes, 0.5, axis=0, weights=np.sqrt(precisions) + 1e-6, method="inverted_cdf")
         return replace(self, changes=changes - shared)
-
-    @property
-    def places(self) -> tuple[Floats, Floats]:
-        """The cells less their covariates, and the classes' means, on a basis of the classes' differences."""
-        basis = orthonormal((self.means - self.means.mean(axis=0)).T)
-        return self.data.scores.values @ basis - self.data.factors @ (self.loadings @ basis), self.means @ basis
-
-    def with_scatter(self) -> "Mixture":
-        """Raise the noise to the cells' typical scatter about their class, where that is larger.
-
-        A consensus is not the truth: calls err, and cells have gains and losses of their own.
-        """
-        places, means = self.places
-        weighted = self.data.scores.weights[:, None] * self.posterior
-        shared = places.T @ weighted @ means
-        scatter = places.T @ places - shared - shared.T + means.T * (self.data.scores.weights @ weighted) @ means
-        typical = np.median(np.linalg.eigvalsh(scatter)) / self.sizes.sum() if scatter.size else 0
-        return replace(self, data=replace(self.data, inflation=max(self.data.inflation, float(typical))))
 
     def without(self, dropped: int) -> "Mixture":
         """Drop a class, and give its cells to the nearest."""

@@ -168,10 +168,10 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
             mixture = with_responses(mixture, tumour_cells).refined(learn_response=True)
         mixture = with_novel_clones(mixture, estimates)
 
-    # 6. Widen the noise by the scatter of RNA cells and of DNA cells about their clones.
-    mixture = mixture.with_scatter().refined()
+    # 6. Widen the noise by the scatter of the DNA cells about their clones.
+    clones = DosageClassifier.of(mixture, _dna_scatter(mixture, dna))
     summary = _summary(mixture, tumour_cells, tumour, dna) if len(tumour) > 1 else model.summary
-    return replace(model, clones=DosageClassifier.of(mixture, _dna_scatter(mixture, dna)), summary=summary)
+    return replace(model, clones=clones, summary=summary)
 
 
 def predict(
@@ -188,7 +188,7 @@ def predict(
         sample = CountSample(block[:, model.dna.genes], indicators, np.arange(rows.start, rows.stop))
         # 1. Both mixtures score the cells. One that found no dosage favours no class.
         screened = _class_scores(model.screen, len(normal), sample, held_out)
-        judged = _class_scores(model.clones, np.count_nonzero(~normal), sample, held_out)
+        judged = _class_scores(model.clones, int(np.sum(~normal)), sample, held_out)
         # 2. The first tells whether a cell is from the tumour, and the second from which of its clones.
         for part, screen, clones in zip(parts, screened, judged, strict=True):
             part.append(_combined(normal, screen, clones, np.diff(sample.counts.indptr) == 0))
@@ -200,7 +200,7 @@ def _fit_copies(cells: ScoredSample, relative: Floats, pseudocounts: Floats) -> 
     doses = cells.scorer.doses(relative[0], np.ones(len(pseudocounts)))
     first = best_start(Mixture.start(cells.scorer, cells.scores(), doses, pseudocounts))
     # Doses are ratios to the mean cell, which the first fit has found.
-    estimates = cells.scorer.doses(np.vstack(relative), np.tile(first.sizes, 2)).reshape(2, *doses.shape)
+    estimates = cells.scorer.doses(np.concatenate(relative), np.tile(first.sizes, 2)).reshape(2, *doses.shape)
     return _with_better_estimate(first, estimates), estimates
 
 

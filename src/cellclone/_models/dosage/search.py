@@ -75,16 +75,11 @@ class _Residuals(NamedTuple):
         return self.values @ directions.T - self.factors @ (removed * (directions @ self.loadings.T)).T
 
 
-class _TwoGroups(NamedTuple):
-    """For each direction: the cells' `sides`, the log likelihood ratio against one group, and the groups' distance."""
+def _two_groups(places: Floats, weights: Floats, sides: Floats) -> tuple[Floats, Floats, Floats]:
+    """Fit two normal groups of one variance to each column of centred `places`, starting from these `sides`.
 
-    sides: Floats
-    gains: Floats
-    separations: Floats
-
-
-def _two_groups(places: Floats, weights: Floats, sides: Floats) -> _TwoGroups:
-    """Fit two normal groups of one variance to each column of centred `places`, starting from these `sides`."""
+    Return the cells' sides, the log likelihood ratios against one group, and the groups' distances.
+    """
     posterior = np.stack([1 - sides, sides]).astype(np.float64)
     column = weights[:, None]
     for _ in range(_CELL_STEPS):
@@ -98,7 +93,7 @@ def _two_groups(places: Floats, weights: Floats, sides: Floats) -> _TwoGroups:
         posterior = np.exp(joint - marginal)
     one_group = -(1 + np.log(np.square(places).mean(axis=0) + 1e-9)) / 2
     separations = np.abs(centres[1, 0] - centres[0, 0]) / np.sqrt(variances)
-    return _TwoGroups(posterior[1].astype(np.float32), (marginal - one_group).sum(axis=0), separations)
+    return posterior[1].astype(np.float32), (marginal - one_group).sum(axis=0), separations
 
 
 def _cuts(places: Floats, weights: Floats) -> Floats:
@@ -129,8 +124,8 @@ def _proposals(scorer: Scorer, cells: _Residuals) -> Floats:
     axes = np.hstack([view @ linalg.eigh(view.T @ view)[1][:, -_N_PROPOSALS:] for view in views])
     views = _run_scores(scorer, cells, _SHORT_RUN)
     widest = np.hstack([view[:, np.argsort(-view.var(axis=0))[: 2 * _N_PROPOSALS]] for view in views])
-    in_runs = _two_groups(widest, cells.weights, _cuts(widest, cells.weights))
-    return np.hstack([_cuts(axes, cells.weights), in_runs.sides[:, np.argsort(-in_runs.gains)[:_N_PROPOSALS]]])
+    sides, gains, _ = _two_groups(widest, cells.weights, _cuts(widest, cells.weights))
+    return np.hstack([_cuts(axes, cells.weights), sides[:, np.argsort(-gains)[:_N_PROPOSALS]]])
 
 
 def _splits(scorer: Scorer, cells: _Residuals, fewest: float) -> list[_Split]:

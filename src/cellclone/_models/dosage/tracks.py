@@ -11,10 +11,9 @@ from ..._arrays.normalise import scale_rows
 from ..cells import Cells
 from .arrays import Floats
 from .scores import LEAST_COPIES
-from .segments import window_starts
+from .segments import Runs, window_starts
 
 _LEAST_COUNTS = 20
-_FITTING_STEPS = 5
 
 
 class Tracks(NamedTuple):
@@ -41,21 +40,11 @@ def _mean_abundances(
     return abundances / np.bincount(codes[codes >= 0], minlength=n_clones)[:, None], totals
 
 
-def _predicted_abundances(copies: Floats, overall: Floats, sizes: NDArray[np.integer]) -> Floats:
-    """Return abundances that follow the copies and average to `overall`. They sum to 1, so they ignore a doubling."""
-    predicted = copies
-    for _ in range(_FITTING_STEPS):
-        predicted = predicted * overall / np.average(predicted, axis=0, weights=sizes)
-        predicted /= predicted.sum(axis=1, keepdims=True)
-    return predicted
-
-
-def _log_ratios(levels: Floats, sizes: NDArray[np.integer], weights: Floats, first: NDArray[np.intp]) -> Floats:
+def _log_ratios(levels: Floats, sizes: NDArray[np.integer], weights: Floats, windows: Runs) -> Floats:
     """Compare each clone's levels with the mean of all cells, gene by gene, and average the ratios in windows."""
     overall = np.average(levels, axis=0, weights=sizes)
     ratios = np.divide(levels, overall, out=np.ones(levels.shape), where=overall > 0)
-    means = np.add.reduceat(ratios * weights, first, axis=1) / np.add.reduceat(weights, first)
-    return np.log2(np.maximum(means, 1 / 8))
+    return np.log2(np.maximum(windows.means(ratios, weights), 1 / 8))
 
 
 def dosage_tracks(
@@ -77,8 +66,13 @@ def dosage_tracks(
     genes, sizes = genes[usable], np.bincount(codes[codes >= 0])
     abundances = abundances[:, genes] / np.maximum(abundances[:, genes].sum(axis=1, keepdims=True), 1e-12)
     overall = np.average(abundances, axis=0, weights=sizes)
-    predicted = _predicted_abundances(np.maximum(copies[:, usable], LEAST_COPIES), overall, sizes)
+    copies = np.maximum(copies[:, usable], LEAST_COPIES)
+    predicted = overall * copies / np.average(copies / (copies @ overall)[:, None], axis=0, weights=sizes)
+    # Abundances sum to 1, so they ignore a genome doubling.
+    predicted /= predicted.sum(axis=1, keepdims=True)
     # Weak genes count for less, but no strong gene rules its window.
     weights = np.minimum(totals[genes], np.quantile(totals[genes], 0.75))
-    first = window_starts(chromosomes[usable], window)
-    return Tracks(genes, first, *(_log_ratios(levels, sizes, weights, first) for levels in (abundances, predicted)))
+    windows = Runs.at(window_starts(chromosomes[usable], window), len(genes))
+    return Tracks(
+        genes, windows.starts, *(_log_ratios(levels, sizes, weights, windows) for levels in (abundances, predicted))
+    )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from .arrays import Floats
@@ -110,11 +111,12 @@ class DosageClassifier:
         log_priors = scores.batches @ self.log_priors
         log_priors += weights * (scores.covariates @ self.slopes - weights * self.offsets)
         effects = self.changes * self.precisions
-        gram, own = self.changes @ effects.T, self.scatter @ effects.T
-        # The scatter adds to the noise along the classes' differences, as in linear discriminant analysis.
-        discount = np.linalg.pinv(gram + own.T @ own, 1e-6) @ (own.T @ own)
-        lost = (fits + weights * np.diag(gram) / 2) @ discount - weights * np.diag(gram @ discount) / 2
-        joint = weights * (fits - lost) + log_priors
-        residuals = seen @ effects.T - weights * (softmax(joint, axis=1) @ gram)
+        # Along the line between two classes the scatter adds to the noise, which shrinks their log likelihood ratio.
+        places, own = self.changes * np.sqrt(self.precisions), effects @ self.scatter.T
+        distances = cdist(places, places, "sqeuclidean") + 1e-9
+        discounts = distances / (distances + cdist(own, own, "sqeuclidean"))
+        best = (weights * fits + log_priors).argmax(axis=1)
+        joint = weights * (fits - fits[np.arange(len(best)), best, None]) * discounts[best] + log_priors
+        residuals = seen @ effects.T - weights * (softmax(joint, axis=1) @ (places @ places.T))
         latent = scores.covariates[:, scores.covariates.shape[1] - self.scorer.axes.shape[1] :]
         return ClassScores(weights * fits, log_priors, joint, residuals, latent / np.maximum(weights, 1e-12))

@@ -168,7 +168,7 @@ def calibration(cells: str, fits: list[pd.DataFrame]) -> list[dict]:
             "Tumours": cells,
             "Confidence": band,
             "Cells": f"{len(obs):,}",
-            "Mean stated": obs["scgal_confidence"].mean(),
+            "Mean stated": float(obs["scgal_confidence"].mean()),
             "Right": obs["right"].mean(),
         }
         for band, obs in bands

@@ -18,8 +18,8 @@ SEEDS = range(int(os.environ.get("SCGAL_SEEDS", 3)))
 
 def row(setting: object, rna: AnnData | None, **options) -> dict:
     fits = [fit(labelled("sa501x3f"), rna, preset="paper", rng=seed, **options) for seed in SEEDS]
-    clusters = [obs["scgal"].nunique() for obs in fits]
-    return {"setting": setting, "ARI": [round(score(obs), 2) for obs in fits], "clusters": clusters}
+    clusters = ", ".join(str(obs["scgal"].nunique()) for obs in fits)
+    return {"setting": setting, "ARI": ", ".join(f"{score(obs):.2f}" for obs in fits), "clusters": clusters}
 
 
 @cache

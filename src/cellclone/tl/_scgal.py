@@ -90,7 +90,7 @@ def scgal(
     learning_rate
         The rate of Adam: 0.004 / 0.0008.
     max_epochs
-        The length of training: 8 epochs of 10 steps / 180 passes over the cells.
+        The length of training: 7 epochs of 10 steps / 180 passes over the cells.
     batch_size
         The DNA cells in a minibatch: 64. The RNA minibatch follows in proportion.
     device

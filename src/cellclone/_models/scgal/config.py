@@ -41,7 +41,7 @@ PRESETS = {
         input_dropout=0.2,
         reconstruction_weight=50.0,
         learning_rate=0.004,
-        max_epochs=8,
+        max_epochs=7,
         steps_per_epoch=10,
     ),
     "paper": NetworkConfig(),

@@ -29,9 +29,11 @@ class GroupCounts:
     def count(cls, binary: NDArray[np.int8], labels: NDArray[np.integer]) -> "GroupCounts":
         """Count the features of cells by label."""
         groups = [binary[rows] for rows in members(labels)]
-        yes = [(group > 0).sum(axis=0, dtype=np.int32) for group in groups]
-        known = [(group != 0).sum(axis=0, dtype=np.int32) for group in groups]
-        return cls(np.bincount(labels).astype(np.float32), np.array(yes, np.float32), np.array(known, np.float32))
+        # The narrowest type that holds the sums is the fastest.
+        total = np.min_scalar_type(-len(binary) - 1)
+        balances = np.array([group.sum(axis=0, dtype=total) for group in groups], np.float32)
+        known = np.array([np.abs(group).sum(axis=0, dtype=total) for group in groups], np.float32)
+        return cls(np.bincount(labels).astype(np.float32), (balances + known) / 2, known)
 
     def __len__(self) -> int:
         return len(self.sizes)

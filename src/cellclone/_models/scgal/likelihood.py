@@ -24,7 +24,9 @@ def feature_probabilities(groups: GroupCounts, error_rates: NDArray[np.float32] 
     if error_rates is None:
         error_rates = minority.sum(axis=0) / np.maximum(groups.known.sum(axis=0), 1)
     excess = np.maximum((minority - 2) / np.maximum(groups.known, 1) - error_rates, 0)
-    errors = np.where(groups.known > 0, error_rates + (2 * excess) ** 4 / 2 + LEAST_ERROR, np.float32(0.5))
+    errors = np.where(
+        groups.known > 0, error_rates + np.square(np.square(2 * excess)) / 2 + LEAST_ERROR, np.float32(0.5)
+    )
     return np.where(2 * groups.yes > groups.known, 1 - errors, errors)
 
 

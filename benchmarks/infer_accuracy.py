@@ -136,7 +136,7 @@ def real_clones(method, seeds):
         rna = load(f"cn/{name}_rna")
         results = [method(rna, seed)[1] for seed in seeds]
         scores = [agreement(rna.obs[column], found) for found in results]
-        counts = {"labels": rna.obs[column].nunique(), "found": [len(set(found)) for found in results]}
+        counts = {"labels": rna.obs[column].nunique(), "found": str([len(set(found)) for found in results])}
         yield {"set": name, **counts, "ARI": np.mean(scores), "worst": min(scores)}
 
 

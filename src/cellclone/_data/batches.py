@@ -8,14 +8,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .modalities import obs_labels
+from .options import as_list
 
 MAX_BATCHES = 10_000
 _TINY_BATCH = 3
-
-
-def batch_columns(batch_key: str | Sequence[str] | None) -> list[str]:
-    """Return the columns that `batch_key` names."""
-    return [] if batch_key is None else [batch_key] if isinstance(batch_key, str) else list(batch_key)
 
 
 def combined_batches(columns: Sequence[pd.Categorical]) -> pd.Categorical:
@@ -46,7 +42,7 @@ def _batch_column(adata: AnnData, column: str) -> pd.Categorical:
 
 def read_batches(adata: AnnData, batch_key: str | Sequence[str] | None) -> pd.Categorical:
     """Return the batches of one column or of several combined, or a single batch for `None`."""
-    columns = [_batch_column(adata, column) for column in batch_columns(batch_key)]
+    columns = [_batch_column(adata, column) for column in as_list(batch_key)]
     batches = combined_batches(columns or [pd.Categorical.from_codes(np.zeros(adata.n_obs, np.intp), ["all"])])
     codes, names = batches.codes, batches.categories
     _check_count(len(names), adata.n_obs, batch_key)

@@ -8,8 +8,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._models.dacal.counts import Design
-from .batches import batch_columns, combined_batches, read_batches
+from .batches import combined_batches, read_batches
 from .modalities import obs_labels
+from .options import as_list
 
 
 def _covariate(adata: AnnData, column: str) -> NDArray[np.float64]:
@@ -32,9 +33,9 @@ def read_design(
     adata: AnnData, batch_key: str | Sequence[str] | None, covariates: str | Sequence[str] | None = None
 ) -> tuple[Design, pd.Categorical]:
     """Return the design, in which each batch column is an effect of its own, and the columns' combinations."""
-    factors = [read_batches(adata, column) for column in batch_columns(batch_key)] or [read_batches(adata, None)]
+    factors = [read_batches(adata, column) for column in as_list(batch_key)] or [read_batches(adata, None)]
     batches = combined_batches(factors)
-    numbers = np.array([_covariate(adata, column) for column in batch_columns(covariates)], np.float32)
+    numbers = np.array([_covariate(adata, column) for column in as_list(covariates)], np.float32)
     levels = np.stack([factor.codes for factor in factors], axis=1)
     return Design(batches.codes, levels, numbers.reshape(-1, adata.n_obs).T), batches
 

@@ -15,9 +15,10 @@ from .._models.dacal.query import map_cells, screen_query
 from .._models.runtime import resolve_device
 from .._settings import logger
 from .assays import assay_columns, open_assay
-from .batches import batch_columns, read_batches
+from .batches import read_batches
 from .dacal_results import Slots, obs_columns, stored_embedding
 from .fits import Fit, fit_entry
+from .options import as_list
 
 _FEWEST_GENES = 30
 
@@ -78,6 +79,6 @@ def mapping_slots(
     parents = model.classifier.type_of_subtype
     obs = obs_columns(key, prediction, fit.coarse_names(parents), fit.fine_names(len(parents)))
     obs[f"{key}_novel"] = novel
-    params = {"batch_key": batch_columns(batch_key) or None, "layer": layer, "use_raw": use_raw, "seed": seed}
+    params = {"batch_key": as_list(batch_key) or None, "layer": layer, "use_raw": use_raw, "seed": seed}
     entry = fit_entry("map_query", params, missing_share=missing)
     return {"obs": obs, "obsm": {f"X_{key}": prediction.embedding}, "uns": {f"{key}_mapping": entry}}

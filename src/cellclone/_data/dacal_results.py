@@ -27,16 +27,6 @@ Slots = dict[str, dict[str, Any]]
 _FEWEST_CELLS = 10
 
 
-def match_genes(wanted: pd.Index, available: pd.Index) -> NDArray[np.intp]:
-    """Return each wanted gene's position among those available, or -1. Repeats of a name match in their order."""
-
-    def numbered(names: pd.Index) -> pd.MultiIndex:
-        text = pd.Series(names.astype(str).to_numpy(dtype=object))
-        return pd.MultiIndex.from_arrays([text, text.groupby(text).cumcount()])
-
-    return numbered(available).get_indexer(numbered(wanted))
-
-
 def stored_embedding(fit: Fit, model: TypeModel) -> NDArray[np.float32]:
     """Return the embedding that belongs to a model. It is NaN for the cells that `restrict_to` left out."""
     embedding = fit.adata.obsm.get(f"X_{fit.key}")

@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .copy_numbers import CopyNumbers, matrix_scale, open_matrix
+from .options import check_choice
 from .scales import RATIO_SCALES, to_ratios
 
 DEPTH_SCALES = ("reads", *RATIO_SCALES)
@@ -60,8 +61,7 @@ def depth_scale(adata: AnnData, layer: str | None) -> str:
 
 def read_depths(adata: AnnData, layer: str | None, scale: str | None) -> Depths:
     """Serve the chosen matrix without a copy, after checking that it holds reads or ratios unless `scale` says so."""
-    if scale is not None and scale not in DEPTH_SCALES:
-        raise ValueError(f"`scale` must be one of {list(DEPTH_SCALES)}, not {scale!r}.")
+    check_choice("scale", scale, (None, *DEPTH_SCALES))
     scale = scale or depth_scale(adata, layer)
     if scale not in DEPTH_SCALES:
         problem = (

@@ -17,7 +17,7 @@ from .._data.binned import check_memory
 from .._data.expression import Expression
 from .._data.fits import fit_holder, read_fit
 from .._data.modalities import holder, modality, shown_names
-from .._data.options import check_key
+from .._data.options import as_list, check_key
 from .._data.results import scale_record, store
 from .._genome.gene_names import as_texts, match_genes
 
@@ -95,7 +95,7 @@ def corrected_expression(
     outputs[located[located >= 0]] = np.flatnonzero(located >= 0)
     chosen, symbols = outputs >= 0, shown_names(adata.var, gene_symbols)
     if genes is not None:
-        wanted = [genes] if isinstance(genes, str) else list(genes)
+        wanted = as_list(genes)
         if absent := sorted(set(wanted) - {*adata.var_names[chosen], *symbols[chosen]}, key=str):
             raise KeyError(
                 f"The model does not cover the genes {absent[:20]}. Check their names and `gene_symbols`, or run "

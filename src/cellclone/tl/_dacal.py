@@ -10,11 +10,10 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._data.assays import chosen_features, open_assays
-from .._data.batches import batch_columns
 from .._data.dacal_design import read_design, restricted_rows
 from .._data.fits import check_replaceable
 from .._data.modalities import holder
-from .._data.options import check_count, check_key, check_number, check_sizes, recipe_from
+from .._data.options import as_list, check_count, check_key, check_number, check_sizes, recipe_from
 from .._data.ownership import check_free
 from .._data.results import check_writable, seed_from, store
 from .._models.dacal.config import MOST_COMPONENTS, PRESETS
@@ -145,7 +144,7 @@ def dacal(
         batch_size=batch_size,
         related=restrict_to is not None,
     )
-    if preset == "paper" and batch_columns(covariates):
+    if preset == "paper" and as_list(covariates):
         raise ValueError("The paper's model has no `covariates`. Leave them out, or use the default `preset`.")
     place = mod if isinstance(mod, str) else None
     adata = holder(data, place)
@@ -164,8 +163,8 @@ def dacal(
         "preset": preset,
         "assay": kinds,
         "mod": [part.name for part in assays] if isinstance(adata, MuData) else None,
-        "batch_key": batch_columns(batch_key) or None,
-        "covariates": batch_columns(covariates) or None,
+        "batch_key": as_list(batch_key) or None,
+        "covariates": as_list(covariates) or None,
         "restrict_key": column,
         "restrict_labels": labels,
         "layer": layer,

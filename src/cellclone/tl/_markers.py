@@ -12,7 +12,7 @@ from .._data.fits import fit_behind
 from .._data.labels import labels_holder, read_labels
 from .._data.marker_results import COLUMNS, marker_table, markers_entry
 from .._data.modalities import holder, obs_labels, shown_names
-from .._data.options import check_count, check_key
+from .._data.options import check_choice, check_count, check_key
 from .._data.ownership import check_free
 from .._data.results import seed_from, store
 
@@ -73,8 +73,7 @@ def markers(
     """
     check_count("n_genes", n_genes)
     check_key(key_added := key_added or f"{key}_markers")
-    if method not in _METHODS:
-        raise ValueError(f"`method` must be one of {_METHODS}, not {method!r}.")
+    check_choice("method", method, _METHODS)
     place = labels_holder(data, key, mod)
     adata = holder(data, place)
     types, fit = read_labels(data, place, key, "cc.tl.dacal"), fit_behind(adata, key)

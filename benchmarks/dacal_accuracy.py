@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
@@ -20,15 +20,34 @@ import pandas as pd
 import torch
 from _harness import load, print_tables
 from anndata import AnnData
+from assays import CITE, load_joint
 from dacal_rule import FIRST_SEVEN, SETS, left_out_rule
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 import cellclone as cc
-from cellclone._models.dacal import assays, consensus, default, denoising
+from cellclone._models.dacal import consensus, default, denoising, merging
 from cellclone._models.dacal.config import PRESETS, THRESHOLDS
 
 SEEDS = range(3)
+BEST_RESOLUTION = 0.2
+FURTHER_TUMOURS = {
+    "ovarian_rna": "cell_type",
+    "lymphoma_rna": "cell_type",
+    "oligodendroglioma_rna": "cell_type",
+    "lung_lines_rna": "clone",
+}
+# These act on subtypes, confidence, queries, empty droplets or padding, so they cannot move the ARI of these sets.
+WITHOUT_EFFECT = (
+    "same_subtype",
+    "state_separation",
+    "between_types",
+    "most_doubt",
+    "novel_margin",
+    "shallow_counts",
+    "shallow_fraction",
+    "padded_fraction",
+)
 SMALL_SETS = ("marrow_schlitzer", "liver_muris_senis", "melanoma_sade_feldman", "cellbench_rnamix", "lung_zilionis")
 
 
@@ -77,6 +96,11 @@ def with_mean(rows: list[dict]) -> list[dict]:
     return [*rows, {next(iter(rows[0])): "mean", **pd.DataFrame(rows).mean(numeric_only=True)}]
 
 
+def harmony_scores(adata: AnnData, resolutions: tuple[float, ...]) -> dict[float, float]:
+    graph = _peers.neighbours(_peers.harmony(adata, "batch", 0), 0)
+    return {each: cc.metrics.ari(adata.obs["cell_type"], _peers.leiden(graph, each, 0)) for each in resolutions}
+
+
 def real() -> list[dict]:
     rows = []
     for name in SETS:
@@ -84,16 +108,42 @@ def real() -> list[dict]:
         labels = [result.obs["dacal"] for result in fits]
         rows.append(
             {
-                "set": name,
+                "Set": name,
                 "ARI": np.mean([ari(result) for result in fits]),
-                "between seeds": np.mean([cc.metrics.ari(*pair) for pair in combinations(labels, 2)]),
-                "subtype F1": np.mean([subtype_f1(result) for result in fits]),
-                "published": fits[0].obs["cell_type"].nunique(),
-                "types": np.mean([found.nunique() for found in labels]),
-                "purity": purity(fits[0]),
+                "Harmony's ARI": harmony_scores(load(f"rna/{name}"), (BEST_RESOLUTION,))[BEST_RESOLUTION],
+                "Between seeds": np.mean([cc.metrics.ari(*pair) for pair in combinations(labels, 2)]),
+                "Subtype F1": np.mean([subtype_f1(result) for result in fits]),
+                "Published types": fits[0].obs["cell_type"].nunique(),
+                "Types found": round(np.mean([found.nunique() for found in labels]), 1),
             }
         )
-    return [*with_mean(rows), with_mean(rows[: len(FIRST_SEVEN)])[-1] | {"set": "mean of the first seven"}]
+    return [*with_mean(rows), with_mean(rows[: len(FIRST_SEVEN)])[-1] | {"Set": "mean of the first seven"}]
+
+
+def further_sets() -> Iterator[tuple[str, AnnData]]:
+    """Yield the labelled RNA of the benchmarks for clones and assays, as one batch unless it has batches."""
+    for name, column in FURTHER_TUMOURS.items():
+        adata = load(f"cn/{name}")
+        yield (
+            name,
+            AnnData(
+                adata.X,
+                adata.obs.assign(batch=pd.Categorical(["one"] * adata.n_obs), cell_type=adata.obs[column]),
+                adata.var[[]],
+            ),
+        )
+    for name in CITE:
+        mdata, truth = load_joint(name)
+        yield name, AnnData(mdata["rna"].X, mdata.obs[["batch"]].astype(str).assign(cell_type=truth), mdata["rna"].var)
+
+
+def further() -> list[dict]:
+    rows = []
+    for name, adata in further_sets():
+        score = np.mean([ari(fit(adata, rng=seed)) for seed in SEEDS])
+        theirs = harmony_scores(adata, (BEST_RESOLUTION,))[BEST_RESOLUTION]
+        rows.append({"Set": name, "ARI": score, "Harmony's ARI": theirs})
+    return with_mean(rows)
 
 
 def confidence() -> list[dict]:
@@ -112,15 +162,8 @@ def confidence() -> list[dict]:
 
 def peer() -> list[dict]:
     """Score scanpy's pipeline with Harmony and Leiden, at the resolutions that users try."""
-    rows = []
-    for name in SETS:
-        adata = load(f"rna/{name}")
-        graph = _peers.neighbours(_peers.harmony(adata, "batch", 0), 0)
-        labels = {resolution: _peers.leiden(graph, resolution, 0) for resolution in (0.1, 0.2, 0.5, 1.0)}
-        rows.append(
-            {"set": name} | {key: cc.metrics.ari(adata.obs["cell_type"], found) for key, found in labels.items()}
-        )
-    return with_mean(rows)
+    scores = pd.DataFrame([harmony_scores(load(f"rna/{name}"), (0.1, BEST_RESOLUTION, 0.5, 1.0)) for name in SETS])
+    return [{"Resolution": resolution, "Mean ARI": score} for resolution, score in scores.mean().items()]
 
 
 def threads() -> list[dict]:
@@ -131,13 +174,13 @@ def threads() -> list[dict]:
             torch.set_num_threads(count)
             with threadpool_limits(count):
                 labels.append(fit(load(f"rna/{name}"), name).obs["dacal"])
-        rows.append({"set": name, "ARI between 1 and 2 threads": cc.metrics.ari(*labels)})
-    return with_mean(rows)
+        rows.append(cc.metrics.ari(*labels))
+    return [{"Least ARI between 1 and 2 threads": min(rows)}]
 
 
 def speed() -> list[dict]:
     """Time both methods from counts to labels, after a first call has loaded their libraries."""
-    methods = {"dacal": fit, "harmony": lambda adata: _peers.harmony_leiden(adata, resolution=0.2)}
+    methods = {"`tl.dacal`": fit, "Harmony with Leiden": partial(_peers.harmony_leiden, resolution=BEST_RESOLUTION)}
     rows = []
     for name in (SETS[-1], *SETS):
         adata, row = load(f"rna/{name}"), {"set": name}
@@ -146,7 +189,8 @@ def speed() -> list[dict]:
             method(adata)
             row[label] = time.perf_counter() - start
         rows.append(row)
-    return with_mean(rows[1:])
+    means = pd.DataFrame(rows[1:]).mean(numeric_only=True)
+    return [{"Method": label, "Seconds a set": seconds} for label, seconds in means.items()]
 
 
 @contextmanager
@@ -157,8 +201,9 @@ def thresholds(**changes: float) -> Iterator[None]:
 
 def mean_scores() -> dict:
     fits = [fit(load(f"rna/{name}"), name) for name in SETS]
-    scores = {score.__name__: np.mean([score(result) for result in fits]) for score in (ari, subtype_f1, purity)}
-    return scores | {"mixing": np.mean([mixing(result) for result in fits if result.obs["batch"].nunique() > 1])}
+    measures = {"ARI": ari, "Subtype F1": subtype_f1, "Purity": purity}
+    scores = {name: np.mean([score(result) for result in fits]) for name, score in measures.items()}
+    return scores | {"Mixing": np.mean([mixing(result) for result in fits if result.obs["batch"].nunique() > 1])}
 
 
 def ablation() -> list[dict]:
@@ -166,17 +211,18 @@ def ablation() -> list[dict]:
     changes = {
         "the default": thresholds(),
         "no training": patch.dict(PRESETS, default=replace(PRESETS["default"], max_epochs=0)),
-        "no adversary": patch.object(denoising.Denoiser, "_adversarial_losses", lambda *_: (zero, zero)),
+        "no adversary": patch.object(denoising.Denoiser, "_adversary_loss", lambda *_: zero),
         "no decoder": patch.object(denoising.Denoiser, "_expression_loss", lambda *_: zero),
-        "no prior": thresholds(prior_weight=0),
+        "one noise for all genes": thresholds(noise_floor=1e6),
         "one shift a batch": thresholds(offset_rounds=0),
-        "no axes for rare types": patch.object(assays, "with_rare_axes", lambda _values, axes, _batches: axes),
+        "no axes for rare types": thresholds(rare_gap=np.inf),
+        "the cells' mean as the centre": patch.object(merging, "balanced_centre", lambda *_: 0),
         "one resample": thresholds(resamples=1),
     }
     rows = []
     for label, change in changes.items():
         with change:
-            rows.append({"recipe": label, **mean_scores()})
+            rows.append({"Recipe": label, **mean_scores()})
     return rows
 
 
@@ -184,10 +230,12 @@ def sensitivity() -> list[dict]:
     """Give the mean ARI with each threshold at 0.8 and 1.25 times its value, and the rule as it is."""
     rows = []
     for name, value in asdict(THRESHOLDS).items():
-        row = {"threshold": name, "value": value}
+        if name in WITHOUT_EFFECT:
+            continue
+        row = {"Threshold": name, "Value": value}
         for factor in (0.8, 1.25):
             with thresholds(**{name: round(value * factor) if isinstance(value, int) else value * factor}):
-                row[f"times {factor}"] = np.mean([ari(fit(load(f"rna/{own}"), own)) for own in SETS])
+                row[f"Times {factor}"] = np.mean([ari(fit(load(f"rna/{own}"), own)) for own in SETS])
         rows.append(row)
     return rows
 
@@ -206,7 +254,7 @@ def paper() -> list[dict]:
     rows = []
     for name in SMALL_SETS:
         result = fit(load(f"rna/{name}"), name, preset="paper")
-        rows.append({"set": name, "ARI": ari(result), "types": result.obs["dacal"].nunique()})
+        rows.append({"Set": name, "ARI": ari(result), "Types found": result.obs["dacal"].nunique()})
     return with_mean(rows)
 
 
@@ -273,6 +321,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     tables = [
         real,
+        further,
         confidence,
         threads,
         speed,

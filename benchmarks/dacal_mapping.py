@@ -15,8 +15,8 @@ from scipy import sparse
 import cellclone as cc
 
 TUNED = ("pancreas_multi", "pancreas_baron_mouse", "pbmc_kang_donors", "pbmc_kang_ifnb", "pbmc_10x_chem")
-# These played no part in choosing the method.
-UNSEEN = ("bladder_han", "interneurons_tasic", "pbmc_10x_3donor", "pbmc_zheng_sorted", "cell_lines_hashed")
+# These played no part in choosing how labels are transferred.
+OTHERS = ("bladder_han", "interneurons_tasic", "pbmc_10x_3donor", "pbmc_zheng_sorted", "cell_lines_hashed")
 OTHER_TISSUES = (
     ("pbmc_kang_ifnb", "pancreas_multi"),
     ("pancreas_multi", "pbmc_kang_ifnb"),
@@ -62,7 +62,7 @@ def donors() -> list[dict]:
 def queries() -> list[dict]:
     """Map each set's query whole, in parts and with genes missing, and average each kind over the sets."""
     rows = []
-    for name in TUNED + UNSEEN:
+    for name in TUNED + OTHERS:
         (reference, query), rng = split(name), np.random.default_rng(0)
         model, padded = reference.uns["dacal"]["model"], query.copy()
         padded.X = sparse.csr_matrix(query.X.multiply(rng.random(query.n_vars) > 0.3))
@@ -77,7 +77,7 @@ def queries() -> list[dict]:
         }
         for kind, own in parts.items():
             scores = pd.concat([mapped(reference, part).mean() for part in own], axis=1).mean(axis=1)
-            rows.append({"sets": "tuned" if name in TUNED else "unseen", "query": kind, **scores})
+            rows.append({"sets": "tuned" if name in TUNED else "others", "query": kind, **scores})
         whole = mapped(reference, query)
         within = pd.concat([whole[cells].mean() for cells in commonest(query, 3).values()], axis=1).mean(axis=1)
         rows.append({**rows[-1], "query": "three commonest types, in the whole", **within})
@@ -87,7 +87,7 @@ def queries() -> list[dict]:
 def novel() -> list[dict]:
     """Leave each of a query's five commonest types out of the reference in turn."""
     rows = []
-    for name in TUNED + UNSEEN:
+    for name in TUNED + OTHERS:
         kinds = commonest(split(name)[1], 5)
         flags = {kind: mapped(*split.__wrapped__(name, None, kind))["novel"] for kind in kinds}
         found = np.array([flags[kind][cells].mean() for kind, cells in kinds.items()])

@@ -64,19 +64,19 @@ SETS = (
 SHARING_CELLS = ("pancreas", "pbmc_kang", "pbmc_10x", "cellbench")
 LEFT_OUT_FILE = Path(__file__).with_name("dacal_left_out.json")
 CACHE = Path(tempfile.gettempdir()) / "cellclone-benchmarks" / "rule"
-N_ALTERED, ALTERED_CELLS = 3, 2500
+N_ALTERED, ALTERED_CELLS = 4, 2500
 
-DISTANT = ["cosine", "log_linkage", "log_fraction", "sampling_error", "log_separation", "batch_association"]
-ISOLATED = ["log_gap", "log_conductance", "cosine", "log_fraction", "sampling_error"]
+DISTANT = ["chord", "log_linkage", "log_fraction", "inverse_separation", "batch_association"]
+ISOLATED = ["log_gap", "log_conductance", "chord", "log_fraction"]
 PLAIN_RULE = merging.MergeRule(
-    {"intercept": 1, "cosine": -3, "log_linkage": -0.7, "log_fraction": 0.3, "log_gap": 1}, {"intercept": -20}
+    {"intercept": -2.5, "chord": 2.5, "log_linkage": -0.7, "log_fraction": 0.3, "log_gap": 1}, {"intercept": -20}
 )
 # One wrong refusal to merge ends all merging, so it costs more than the ARI of that merge alone.
-SPLIT_COST = 2.0
+SPLIT_COST = 1.5
 ALTERED_WEIGHT, SIMULATED_WEIGHT = 0.3, 10.0
 # What a wrong split costs in lost types: by itself, and for each unit of ARI.
 ISOLATION_COST, ARI_COST = 0.3, 100.0
-RIDGE = 1e-3
+RIDGE = 0.02
 
 
 def family(name: str) -> str:
@@ -151,7 +151,7 @@ def merges(problem: Problem, seed: int) -> pd.DataFrame:
     """Merge one mixture by the plain rule, and describe each merge by its evidence and its effect."""
     cells, known = problem.cells, problem.types >= 0
     size = consensus.mixture_size(len(known), max(THRESHOLDS.components, 2 * (problem.types.max() + 1)))
-    labels = consensus.over_cluster(cells.embedding, size, Config.alpha, np.random.default_rng(seed))
+    labels = consensus.over_cluster(cells.embedding, size, Config.alpha, seed)
     merger = consensus.Merger(cells, labels)
     linkage, _ = merging.merge_groups(merger.groups(labels), PLAIN_RULE)
     groups, nodes, rows = merger.groups(labels), list(range(labels.max() + 1)), []

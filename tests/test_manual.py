@@ -33,9 +33,7 @@ def test_the_readme_examples_do_what_they_say(shown, data_dir, monkeypatch):
 
     dna, rna, adata = names["mdata"]["dna"], names["mdata"]["rna"], names["adata"]
     assert 1 < rna.obs["scgal"].nunique() <= dna.obs["scgal"].nunique()
-    # H1975 has two populations in both protocols, so a line may have more than one cluster.
-    assert cc.metrics.f1(adata.obs["cell_type"], adata.obs["dacal"], matching="majority") > 0.99
-    assert adata.obs["dacal"].nunique() <= 4
+    assert cc.metrics.ari(adata.obs["cell_type"], adata.obs["dacal"]) > 0.9
     assert adata.uns["dacal"]["composition"].min(axis=None) > 10
     assert len(shown) == 2
 

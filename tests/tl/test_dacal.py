@@ -112,7 +112,27 @@ def test_confidence_is_low_where_cells_are_mislabelled(real):
     obs = fit(real("rna/pancreas_multi")).obs
     wrong = pd.crosstab(obs["dacal"], obs["cell_type"]).idxmax(axis=1)[obs["dacal"]].to_numpy() != obs["cell_type"]
     assert wrong[obs["dacal_confidence"] < 0.7].mean() > 0.2
-    assert wrong[obs["dacal_confidence"] > 0.95].mean() < 0.1
+    assert wrong[obs["dacal_confidence"] > 0.95].mean() < 0.05
+
+
+def test_a_lone_type_is_confident_only_if_it_has_no_states(real):
+    assert fit(simulate(n_types=1)).obs["dacal_confidence"].min() > 0.99
+    cells = real("rna/cellbench_3tech")
+    obs = fit(cells[cells.obs["cell_type"] == "H1975"]).obs
+    assert obs["dacal_subtype"].nunique() > obs["dacal"].nunique() == 1
+    assert obs["dacal_confidence"].max() < 0.9
+
+
+def test_the_number_of_threads_changes_nothing_and_is_given_back():
+    cells, before, results = simulate(n_cells=3000, n_genes=1000), torch.get_num_threads(), []
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            results.append(fit(cells))
+            assert torch.get_num_threads() == count
+    finally:
+        torch.set_num_threads(before)
+    assert_same(*results)
 
 
 def test_the_composition_table_counts_cells_by_type_and_batch(fitted):

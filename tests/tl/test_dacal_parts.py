@@ -9,15 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.cluster.hierarchy import is_monotonic, is_valid_linkage
+from scipy.linalg import subspace_angles
+from scipy.spatial.distance import cdist
 from scipy.stats.contingency import association
+from sklearn.neighbors import kneighbors_graph
 
 import cellclone as cc
 from cellclone._models.dacal.alignment import align
 from cellclone._models.dacal.consensus import Merger, consensus_linkage
 from cellclone._models.dacal.counts import Counts, Design
-from cellclone._models.dacal.merging import Embedded
+from cellclone._models.dacal.factors import fit_factors
+from cellclone._models.dacal.merging import Embedded, balanced_centre
 from cellclone._models.dacal.mixture import fit_mixture, likeliest
-from cellclone._models.dacal.neighbours import neighbour_graph
+from cellclone._models.dacal.neighbours import nearest, neighbour_graph
 from cellclone._models.dacal.rare_axes import with_rare_axes
 from cellclone._models.hierarchy import count_above, cut
 
@@ -43,17 +47,17 @@ def evidence(cells, labels):
 def test_the_evidence_of_two_known_groups():
     types = np.repeat([0, 1], [1000, 3000])
     found = evidence(embedded(types, np.zeros(4000, int), np.random.default_rng(0)), types)
-    assert found["cosine"] == pytest.approx(-1)
+    assert found["chord"] == pytest.approx(2)
     assert np.expm1(found["log_gap"]) == pytest.approx(12, rel=0.05)
     assert np.exp(found["log_fraction"]) == pytest.approx(0.25)
-    assert np.exp(found["log_separation"]) == pytest.approx((6**4 + 4**4) ** 0.25, rel=0.05)
+    assert found["separation"] == pytest.approx((6**4 + 4**4) ** 0.25, rel=0.05)
     assert found["batch_association"] == 0
 
 
 def test_batches_speak_against_a_split_only_if_they_were_aligned():
     rng, types = np.random.default_rng(0), np.repeat([0, 1], 1000)
     batches = (rng.random(2000) < 0.2 + 0.6 * types).astype(int)
-    expected = association(np.histogram2d(types, batches, 2)[0].astype(int))
+    expected = association(np.histogram2d(types, batches, 2)[0].astype(int)) ** 2
     assert evidence(embedded(types, batches, rng), types)["batch_association"] == pytest.approx(expected, abs=0.01)
     assert evidence(embedded(types, batches, rng, islands=batches), types)["batch_association"] == 0
 
@@ -106,10 +110,40 @@ def test_a_rare_group_gets_an_axis_and_noise_gets_none(seed):
         np.random.default_rng(seed).normal(size=(1500, 300)).astype(np.float32),
         np.eye(300, 5, dtype=np.float32),
     )
-    assert with_rare_axes(values, axes, np.zeros(1500, int)).shape == axes.shape
+    assert with_rare_axes(values, np.ones(300), axes, np.ones(5), np.zeros(1500, int)).shape == axes.shape
     values[:40, -10:] += 3
-    added = with_rare_axes(values, axes, np.zeros(1500, int))[:, 5:]
+    added = with_rare_axes(values, np.ones(300), axes, np.ones(5), np.zeros(1500, int))[:, 5:]
     assert np.abs(added[-10:].sum(axis=0)).max() / np.sqrt(10) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_factors_find_each_features_noise_and_only_the_planted_axes(seed):
+    rng = np.random.default_rng(seed)
+    noise, loadings = rng.uniform(0.5, 2, 400), rng.normal(size=(12, 400)) * (rng.random((12, 400)) < 0.2)
+    values = (rng.normal(size=(2000, 12)) @ loadings + noise * rng.normal(size=(2000, 400))).astype(np.float32)
+    scale, axes, weights = fit_factors(values - values.mean(axis=0), None)
+    assert np.corrcoef(scale, noise)[0, 1] > 0.95
+    assert axes.shape == (400, 12)
+    assert subspace_angles(axes, (loadings / scale).T).max() < 0.2
+    assert weights.min() > 0.95
+
+
+@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 12), st.integers(0, 99))
+def test_the_nearest_points_are_those_of_an_exact_search(n_queries, n_points, count, seed):
+    queries, points = np.split(np.random.default_rng(seed).normal(size=(n_queries + n_points, 5)), [n_queries])
+    expected = np.argsort(cdist(queries, points))[:, :count]
+    np.testing.assert_array_equal(np.sort(nearest(queries, points, count)), np.sort(expected))
+
+
+def test_the_search_by_regions_finds_nearly_all_neighbours():
+    points = blobs(np.repeat([0, 1, 2], [4000, 1500, 20]), np.random.default_rng(0))
+    exact = kneighbors_graph(points, 11, include_self=True)
+    assert neighbour_graph(points).multiply(exact).sum() / len(points) > 0.98
+
+
+def test_the_centre_lies_between_types_whatever_their_sizes():
+    means, sizes = np.array([[0, 0.1], [0, -0.1], [0, 0], [10, 0]]), np.array([500, 300, 150, 50])
+    np.testing.assert_allclose(balanced_centre(means, sizes), [5, 0], atol=0.1)
 
 
 def test_the_stored_names_are_those_of_the_format_page():

@@ -68,6 +68,14 @@ def test_a_real_donor_is_labelled_and_its_commonest_type_is_flagged_as_new(real)
     assert result.obs["dacal_novel"][truth != "beta"].mean() < 0.05
 
 
+def test_b_cells_are_flagged_although_they_are_less_distinct_than_a_protocol(real):
+    cells, without = real("rna/pbmc_kang_donors")[::2], "B cells"
+    reference, query, truth = split(cells, cells.obs["batch"].mode()[0], without)
+    flagged = mapped(query, reference).obs["dacal_novel"]
+    assert flagged[truth == without].mean() > 0.8
+    assert flagged[truth != without].mean() < 0.1
+
+
 def test_a_query_of_one_type_is_not_spread_over_the_reference(case):
     reference, query, truth = case
     result = mapped(query[truth == "type_1"], reference)

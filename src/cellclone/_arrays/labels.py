@@ -35,6 +35,9 @@ def members(labels: NDArray[np.integer]) -> list[NDArray[np.intp]]:
     return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
 
 
-def contingency(first: NDArray[np.integer], second: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Count the rows of each pair of labels."""
-    return sparse.coo_array((np.ones(len(first), np.int64), (first, second))).toarray()
+def contingency(
+    first: NDArray[np.integer], second: NDArray[np.integer], weights: NDArray[np.floating] | None = None
+) -> NDArray:
+    """Count the rows of each pair of labels, or sum their `weights`."""
+    shape = int(first.max()) + 1, int(second.max()) + 1
+    return np.bincount(first.astype(np.intp) * shape[1] + second, weights, shape[0] * shape[1]).reshape(shape)

@@ -7,6 +7,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 
+def detections(counts: sparse.csr_array) -> sparse.csr_array:
+    """Return 1 for each stored value, without a copy of the indices."""
+    return sparse.csr_array((np.ones_like(counts.data), counts.indices, counts.indptr), shape=counts.shape)
+
+
 def scale_rows(counts: sparse.csr_array, factors: NDArray[np.floating]) -> sparse.csr_array:
     """Multiply each row by its factor."""
     # The result shares the indices, so sorting either matrix in place would scramble the other.

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .._arrays.blocks import row_slices
+from .._arrays.normalise import detections
 from .._arrays.sampling import probe_rows
 from .._genome.gene_names import as_texts, find_column
 from .._settings import logger
 from .expression import LARGEST_LOG, Expression, gene_columns
 from .fits import Fit
 from .modalities import modality, select_features, select_matrix
+from .options import as_list
 from .rows import dense, row_major
 
 ASSAYS = ("rna", "protein", "atac")
@@ -54,7 +56,7 @@ def _typed(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
 
 def assays_in(var: pd.DataFrame, mod: str | None = None) -> list[str]:
     """Name the assays among these features, RNA first: by their types, the modality's name, or names like peaks'."""
-    typed = [assay for assay in _NAMES if (_typed(var, assay) & assay_columns(var, assay)).sum() > 2]
+    typed = [assay for assay in _NAMES if _typed(var, assay).any() and assay_columns(var, assay).sum() > 2]
     if typed:
         has_genes = (gene_columns(var) & ~np.any([_typed(var, assay) for assay in _NAMES], axis=0)).any()
         return ["rna", *typed] if has_genes else typed
@@ -70,8 +72,7 @@ class _Peaks(Expression):
         return []
 
     def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
-        block = self._stored(rows)
-        return sparse.csr_array((np.ones_like(block.data), block.indices, block.indptr), block.shape)
+        return detections(self._stored(rows))
 
 
 class _Proteins(Expression):
@@ -171,7 +172,7 @@ def open_assays(
     is_joint = isinstance(data, MuData) and not isinstance(mod, str | None)
     if not is_joint and not isinstance(mod, str | None):
         raise TypeError("A list in `mod` needs a MuData. To join the assays of one matrix, give the list to `assay`.")
-    kinds = [assay] if isinstance(assay, str) else list(assay)
+    kinds = as_list(assay)
     mods: list[Any] = (
         [mod if isinstance(data, MuData) else None] * len(kinds) if isinstance(mod, str | None) else list(mod)
     )

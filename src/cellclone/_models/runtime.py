@@ -1,8 +1,9 @@
-"""Devices, seeding, and network weights as plain arrays."""
+"""Devices, threads, seeding, and network weights as plain arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -10,6 +11,12 @@ from numpy.typing import NDArray
 from torch import nn
 
 from .._settings import logger
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# More threads would only wait for Python's lock.
+_MOST_WORKERS = 8
 
 
 def _fault_of(gpu: torch.device) -> str | None:
@@ -49,6 +56,26 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)
         yield
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Run torch on one thread for the block. Small networks are faster so, and give the same result on any machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Do NumPy `work` on every item, on as many threads as torch may use. Their number changes no result."""
+    n_workers = min(torch.get_num_threads(), len(items), _MOST_WORKERS)
+    if n_workers <= 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(n_workers) as pool:
+        return list(pool.map(work, items))
 
 
 def weights(network: nn.Module) -> dict[str, NDArray[Any]]:

@@ -3,7 +3,6 @@
 A batch has one shift, and a further offset at each of some anchors, since its effect differs between cell types.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -13,14 +12,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from ..._arrays.labels import members
 from ..._arrays.pca import principal_components
 from ..._arrays.sampling import probe_rows
-from .config import THRESHOLDS
-from .mixture import softmax
+from ..runtime import parallel_map
+from .config import THRESHOLDS, Config, below
+from .mixture import fit_mixture, softmax
 from .neighbours import mutual_pairs, neighbour_graph
 
 Points = NDArray[np.float32]
@@ -29,7 +27,6 @@ TypeTest = Callable[[Rows, Rows], bool]
 
 # Among many batches, each is compared with those that lie these many places before it on a ring.
 _RING_STEPS = 2 ** np.arange(4)
-_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -78,11 +75,12 @@ def _compared_batches(n_batches: int, fixed_first: bool) -> list[tuple[int, int]
 
 
 def _links(points: Points, cells_of: list[Rows], compared: list[tuple[int, int]]) -> list[_Link]:
-    links = []
-    for first, second in compared:
-        left, right = mutual_pairs(points[cells_of[first]], points[cells_of[second]])
-        links.append(_Link((first, second), cells_of[first][left], cells_of[second][right]))
-    return links
+    def link(batches: tuple[int, int]) -> _Link:
+        first, second = cells_of[batches[0]], cells_of[batches[1]]
+        left, right = mutual_pairs(points[first], points[second])
+        return _Link(batches, first[left], second[right])
+
+    return parallel_map(link, compared)
 
 
 def _pairs(links: list[_Link]) -> tuple[Rows, Rows, Points]:
@@ -117,12 +115,6 @@ def _discounting_metric(shifts: Points, noise: float) -> Points:
     return axes * (discount + (1 - discount) / (1 + variances.clip(0) / discount**2)) / noise
 
 
-def _anchors(placed: Points) -> Points:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Among very few cells, some anchors coincide.
-        return KMeans(min(THRESHOLDS.anchors, len(placed)), n_init=1, random_state=0).fit(placed).cluster_centers_
-
-
 def _unrelated(link: _Link, smooth: Points, strength: float, differ_in_type: TypeTest) -> bool:
     """Tell whether the paired cells of two batches are different populations, which no shift may lay on each other.
 
@@ -152,7 +144,9 @@ def align(
     Every batch must have a cell. `differ_in_type` judges two sets of rows by their genes. With `fixed_first`, batch 0
     is a reference on which the others are laid.
     """
-    cells_of = [rows[probe_rows(len(rows), THRESHOLDS.paired_cells)] for rows in members(batches)]
+    # Each of many batches is compared with several others, so it needs fewer cells in each comparison.
+    n_paired = THRESHOLDS.paired_cells // min(int(batches.max()) + 1, 2 * len(_RING_STEPS))
+    cells_of = [rows[probe_rows(len(rows), n_paired)] for rows in members(batches)]
     shifts = np.zeros((len(cells_of), points.shape[1]), np.float32)
     offsets = Offsets(
         shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None], np.arange(len(shifts))
@@ -161,54 +155,61 @@ def align(
         return offsets
 
     paired, smooth = np.concatenate(cells_of), points.copy()
-    for rows in cells_of:
-        smooth[rows] = neighbour_graph(points[rows]) @ points[rows]
+    graphs = parallel_map(neighbour_graph, [points[rows] for rows in cells_of])
+    graph = sparse.block_diag(graphs, format="csr")
+    smooth[paired] = graph @ points[paired]
     noise = float(np.sqrt(np.square(points - smooth)[paired].sum(axis=1).mean())) + 1e-6
 
-    stiffness = np.ones(len(cells_of))
+    ridge = np.full(len(cells_of), THRESHOLDS.offset_ridge)
     if fixed_first:
-        stiffness[0] = 1 / 1e-10
+        ridge[0] = 1 / 1e-10
 
     def shift(compared: list[tuple[int, int]]) -> tuple[Offsets, list[_Link]]:
         """Give each batch one shift, and pair the cells again."""
-        moved, links = offsets, _links(points, cells_of, compared)
-        for _ in range(_ROUNDS):
-            left, right, weights = _pairs(links)
-            placed = (smooth - moved.shifts[batches]) @ moved.metric
-            gaps = np.linalg.norm(placed[left] - placed[right], axis=1)
-            weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
-            steps = _close_gaps(points - moved.shifts[batches], links, weights[:, None], stiffness / 2)[:, 0]
-            moved = replace(moved, shifts=moved.shifts + steps, metric=_discounting_metric(moved.shifts + steps, noise))
-            links = _links((points - moved.shifts[batches]) @ moved.metric, cells_of, compared)
-        return moved, links
+        links = _links(points, cells_of, compared)
+        left, right, weights = _pairs(links)
+        gaps = np.linalg.norm(smooth[left] - smooth[right], axis=1)
+        weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
+        shifts = _close_gaps(points, links, weights[:, None], ridge)[:, 0]
+        metric = _discounting_metric(shifts, noise)
+        links = _links((points - shifts[batches]) @ metric, cells_of, compared)
+        return replace(offsets, shifts=shifts, metric=metric), links
 
     moved, links = shift(_compared_batches(len(cells_of), fixed_first))
+
+    def neighbourhoods_differ(*sides: Rows) -> bool:
+        """Judge the cells with their neighbours, since unrelated batches have too few pairs to show a marker."""
+        assert differ_in_type is not None
+        return differ_in_type(*(paired[graph[np.isin(paired, rows)].indices] for rows in sides))
+
     compared = [
-        link.batches for link in links if not (differ_in_type and _unrelated(link, smooth, strength, differ_in_type))
+        link.batches
+        for link in links
+        if not (differ_in_type and _unrelated(link, smooth, strength, neighbourhoods_differ))
     ]
     if not compared:
         return offsets
     offsets, links = (moved, links) if len(compared) == len(links) else shift(compared)
-    shifts, graph = (
-        offsets.shifts,
-        sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(cells_of),) * 2),
-    )
-    offsets = replace(offsets, islands=connected_components(graph, directed=False)[1])
+    shifts = offsets.shifts
+    linked = sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(cells_of),) * 2)
+    offsets = replace(offsets, islands=connected_components(linked, directed=False)[1])
 
-    shifted, placed = points - shifts[batches], (smooth - shifts[batches]) @ offsets.metric
-    anchors, centre = _anchors(placed[paired]), placed[paired].mean(axis=0)
+    # Paired cells were chosen for being near, so the gaps are measured between their neighbourhoods.
+    shifted = smooth - shifts[batches]
+    placed = shifted @ offsets.metric
+    anchors = fit_mixture(placed[paired], THRESHOLDS.anchors, Config.alpha, seed=0).means
+    # The variety of the cells counts as no less than about the noise, or a lone type could have no gap at all.
+    variety = np.sqrt(placed[paired].var(axis=0).sum() + 2)
     offsets = replace(offsets, anchors=anchors, local=np.zeros((len(shifts), *anchors.shape), np.float32))
     gates = offsets.gates(points, batches)
     for round_ in range(THRESHOLDS.offset_rounds):
         if round_:
             links = _links((points - offsets(points, batches)) @ offsets.metric, cells_of, compared)
         left, right, weights = _pairs(links)
-        # No type counts as nearer to the centre than about the noise, or a lone type could have no gap at all.
-        lengths = np.sqrt(np.square((placed[left] + placed[right]) / 2 - centre).sum(axis=1) + 2)
-        gaps = np.linalg.norm(placed[left] - placed[right], axis=1) / lengths
+        gaps = np.linalg.norm(placed[left] - placed[right], axis=1) / variety
         # Where even the typical pair is far apart, the batches differ in every type, and wide gaps are no warning.
         largest = max(THRESHOLDS.largest_gap, 1.5 * float(np.median(gaps))) * max(1, strength)
-        weights /= 1 + (gaps / largest) ** 8
+        weights *= below(gaps, largest)
         by_anchor = weights[:, None] * (gates[left] + gates[right]) / 2
-        offsets = replace(offsets, local=_close_gaps(shifted, links, by_anchor, stiffness * THRESHOLDS.offset_ridge))
+        offsets = replace(offsets, local=_close_gaps(shifted, links, by_anchor, ridge))
     return replace(offsets, shifts=shifts * min(1, strength), local=offsets.local * min(1, strength))

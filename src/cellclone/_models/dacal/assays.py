@@ -9,16 +9,19 @@ from scipy.sparse.linalg import LinearOperator, svds
 from scipy.special import xlogy
 from sklearn.preprocessing import normalize
 
+from ..._arrays.pca import principal_components
 from ..._arrays.sampling import probe_rows
 from ..._arrays.variable_genes import choose_depth, choose_genes
 from .config import THRESHOLDS
+from .correction import fit_covariates
 from .counts import Counts, Panel
-from .features import Features, centred_log_ratios, fit_scaling, principal_axes, term_frequencies
+from .factors import fit_factors
+from .features import Features, centred_values, term_frequencies
 from .fitted import Projection
 from .neighbours import neighbour_graph
 from .rare_axes import with_rare_axes
 
-_MOST_PEAK_AXES, _FEWEST_PEAK_AXES = 40, 10
+_MOST_PEAK_AXES = 40
 _POOLS, _FOLDS, _POOLED_PEAKS = 200, 5, 20_000
 
 
@@ -37,28 +40,26 @@ def _genes(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) 
     """Find the principal components of the variable genes."""
     genes = choose_genes(counts.values, counts.design.batches, "default") if genes is None else genes
     modelled = counts.only(genes)
-    # Full scaling would inflate the noise of rare genes.
-    scaling = fit_scaling(modelled, choose_depth(counts.values, "default"), power=0.5)
-    values = scaling(modelled)
-    axes = principal_axes(values, n_axes)
-    if n_axes is None:
-        axes = with_rare_axes(values, axes, counts.design.batches)
-    projection = Projection(genes, Features(scaling.depth, scaling.mean, scaling.scale, axes))
-    return Reduced(projection, values @ axes, modelled, np.zeros(genes.sum(), bool))
+    depth = choose_depth(counts.values, "default")
+    values, mean = centred_values(modelled, "rna", depth)
+    # A covariate gets no axis, and what it leaves of a gene counts as noise.
+    adjusted = fit_covariates(values, counts.design)(values, counts.design)
+    scale, axes, weights = fit_factors(adjusted, n_axes)
+    axes = axes * weights if n_axes else with_rare_axes(adjusted, scale, axes, weights, counts.design.batches)
+    projection = Projection(genes, Features(depth, mean, scale, axes))
+    return Reduced(projection, values @ (axes / scale[:, None]), modelled, np.zeros(genes.sum(), bool))
 
 
 def _proteins(counts: Counts, chosen: NDArray[np.bool_], controls: NDArray[np.bool_], n_axes: int | None) -> Reduced:
     """Find the principal components of what the isotype controls do not explain, as in dsb (Mule et al. 2022)."""
     modelled, controls = counts.only(chosen), controls[chosen]
-    values = centred_log_ratios(modelled.values)
-    mean = values.mean(axis=0)
-    values -= mean
+    values, mean = centred_values(modelled, "protein", 1)
     cleaning = np.eye(len(mean), dtype=np.float32)
     if 0 < controls.sum() < len(controls) - 1:
         background = values[:, controls].mean(axis=1, keepdims=True)
         cleaning -= np.outer(controls / controls.sum(), np.linalg.lstsq(background, values)[0])
         cleaning = cleaning[:, ~controls]
-    axes = cleaning @ principal_axes(values @ cleaning, n_axes or min(cleaning.shape[1] - 1, THRESHOLDS.fewest_axes))
+    axes = cleaning @ principal_components(values @ cleaning, n_axes or min(cleaning.shape[1] - 1, 20), seed=0).axes
     # One bright antibody can hold most of a cell's total, so its depth is taken from the geometric mean.
     sizes = len(mean) * np.exp(modelled.values.log1p().mean(axis=1))
     features = Features(float(np.median(sizes)), mean, np.ones_like(mean), axes, assay="protein")
@@ -88,7 +89,7 @@ def _peak_axes(values: sparse.csr_array, weights: NDArray, rates: NDArray, count
     # A randomised SVD would not do: the weaker types stand only a little above a flat spectrum.
     _, singular, axes = svds(operator, min(count or _MOST_PEAK_AXES, min(values.shape) - 1), tol=0.1, random_state=0)
     order = np.argsort(-singular)
-    count = count or max(_FEWEST_PEAK_AXES, np.sum(singular**2 > 1.2 * singular.min() ** 2))
+    count = count or max(2, np.sum(singular**2 > (1 + THRESHOLDS.spike) * singular.min() ** 2))
     return np.ascontiguousarray(axes[order[:count]].T)
 
 

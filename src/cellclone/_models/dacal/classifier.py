@@ -12,7 +12,7 @@ from ..._arrays.labels import indicator, mean_by_label, number_by_size
 from ..hierarchy import contract, cut
 from ..serialise import stored
 from .config import THRESHOLDS
-from .features import CACHED_ENTRIES
+from .factors import CACHED_ENTRIES
 from .mixture import Gaussians, log_joint, softmax
 
 Labels = NDArray[np.intp]
@@ -50,8 +50,11 @@ class Classifier:
         doublets and dying cells do.
         """
         components, used = self.components, self.subtype_of_component >= 0
-        if not components.heights_are_probabilities or self.type_of_subtype.max() == 0:
+        if not components.heights_are_probabilities or len(self.type_of_subtype) == 1:
             return np.ones(used.sum(), np.float32)
+        if self.type_of_subtype.max() == 0:
+            # The states of a lone type may be types.
+            return np.full(used.sum(), 1 - THRESHOLDS.most_doubt * components.linkage[-1, 2], np.float32)
         types, gaussians = self.type_of_subtype[self.subtype_of_component[used]], components.gaussians[used]
         weights = indicator(types).toarray() * np.exp(gaussians.log_weights)
         weights /= weights.sum(axis=1, keepdims=True)

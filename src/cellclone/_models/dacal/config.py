@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 MOST_COMPONENTS = 2000
 
 
@@ -15,9 +18,9 @@ class Config:
     max_cells: int = 20_000
     # `None` takes the principal components that stand above the noise.
     latent_dim: int | None = None
-    hidden_sizes: Sequence[int] = (128,)
+    hidden_sizes: Sequence[int] = (64,)
     adversary_sizes: Sequence[int] = (32,)
-    max_epochs: int = 6
+    max_epochs: int = 3
     batch_size: int = 256
     learning_rate: float = 1e-2
     alpha: float = 1e-10
@@ -52,10 +55,12 @@ class Thresholds:
     shallow_fraction: float = 0.1
     # A batch was padded if it lacks this fraction of the genes that most cells of the other batches express.
     padded_fraction: float = 0.05
-    fewest_axes: int = 20
+    # Added to each gene's noise, in median noises, since a gene that is seldom seen would otherwise prevail.
+    noise_floor: float = 0.3
+    fewest_axes: int = 10
     most_axes: int = 64
-    # An axis holds structure if its variance is this many times that of noise.
-    spike: float = 1.2
+    # An axis holds structure if its variance exceeds that of noise by this fraction.
+    spike: float = 0.2
     local_cells: int = 700
     local_axes: int = 16
     marker_errors: float = 3.0
@@ -63,24 +68,21 @@ class Thresholds:
     rare_gap: float = 6.0
     neighbours: int = 10
 
-    paired_cells: int = 1000
-    paired_fraction: float = 0.03
+    paired_cells: int = 3000
+    paired_fraction: float = 0.02
     anchors: int = 16
-    # Even related types are about half as far from each other as from the centre; one type in two batches is nearer.
+    # Even related types are about half as far apart as cells are from the centre; one type in two batches is nearer.
     largest_gap: float = 0.5
     # How much a distance along the batches' own shifts still counts.
     shift_discount: float = 0.3
-    offset_ridge: float = 3.0
-    offset_rounds: int = 3
+    offset_ridge: float = 2.0
+    offset_rounds: int = 2
     # Cells are unrelated if the best markers among their strongest genes pass this log2 fold change.
     unrelated_markers: float = 3.2
     strong_genes: int = 300
 
-    # Points nearer the centre than this many median lengths keep their length, and the others only their direction.
-    core_radius: float = 1.0
     temperature: float = 0.2
     contrast_weight: float = 0.3
-    prior_weight: float = 0.01
     input_noise: float = 0.7
     steps_per_epoch: int = 20
 
@@ -95,12 +97,14 @@ class Thresholds:
     off_counts: float = 0.02
     # Groups are one type, or one subtype, if the merge rule gives them at least this probability.
     same_type: float = 0.5
-    same_subtype: float = 0.8
-    # A fit names finer subtypes than a query is judged by, since a needless one does no harm there.
-    same_named_subtype: float = 0.9
+    same_subtype: float = 0.9
+    # The halves of one Gaussian have a separation of 1.3.
+    least_separation: float = 1.6
     # Cells hold several types, or several states, only if some groups are separated by this many log2 units.
-    type_separation: float = 3.4
+    type_separation: float = 3.2
     state_separation: float = 2.2
+    # A query's group is novel if it fits the reference worse than the query's other types do, by this many log2 units.
+    novel_margin: float = 1.0
     # Divides log-likelihoods, which treat the dimensions of the embedding as independent.
     classifier_temperature: float = 4.0
     # A group is in doubt once its squared distance from its type is this fraction of that from another.
@@ -110,3 +114,8 @@ class Thresholds:
 
 
 THRESHOLDS = Thresholds()
+
+
+def below(values: NDArray[np.floating], threshold: float) -> NDArray[np.floating]:
+    """Return a smooth step from 1 to 0 at the threshold, so that no result turns on a value's last digit."""
+    return 1 / (1 + (values.astype(float) / threshold) ** 8)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from scipy.spatial.distance import squareform
 
 from ..._arrays.labels import contingency, mean_by_label
 from ..hierarchy import count_above
+from ..runtime import parallel_map
 from .classifier import Components
 from .config import MOST_COMPONENTS, THRESHOLDS, Config
 from .merging import Embedded, Groups, fitted_rule, merge_groups
@@ -19,11 +21,11 @@ from .profiles import Profiles, at_bounded_depth, batch_factors
 Labels = NDArray[np.intp]
 
 
-def over_cluster(embedding: NDArray[np.float32], size: int, alpha: float, rng: np.random.Generator) -> Labels:
+def over_cluster(embedding: NDArray[np.float32], size: int, alpha: float, seed: int) -> Labels:
     """Fit a mixture of up to `size` components to resampled cells, and return every cell's component."""
     n_drawn = min(math.ceil(THRESHOLDS.resampled_fraction * len(embedding)), size * THRESHOLDS.resampled_per_component)
-    drawn = embedding[rng.permutation(len(embedding))[:n_drawn]]
-    gaussians = fit_mixture(drawn, size, alpha, int(rng.integers(np.iinfo(np.int32).max)))
+    drawn = embedding[np.random.default_rng(seed).permutation(len(embedding))[:n_drawn]]
+    gaussians = fit_mixture(drawn, size, alpha, seed)
     return np.unique(likeliest(embedding, gaussians), return_inverse=True)[1]
 
 
@@ -86,17 +88,18 @@ def _counts(linkage: NDArray[np.float64], separation: float, config: Config) -> 
     has_states = separation > THRESHOLDS.state_separation
     has_types = has_states if config.related else separation > THRESHOLDS.type_separation
     n_types = count_above(linkage, 1 - THRESHOLDS.same_type) if has_types else 1
-    n_subtypes = count_above(linkage, 1 - THRESHOLDS.same_named_subtype) if has_states else 1
+    n_subtypes = count_above(linkage, 1 - THRESHOLDS.same_subtype) if has_states else 1
     # Deep data resolve ever finer states. Only the clearest, about three to a type, are worth a name.
     return n_types, min(n_subtypes, 3 * n_types + 1)
 
 
-def fit_components(cells: Embedded, config: Config, rng: np.random.Generator, n_clusters: int | None) -> Components:
+def fit_components(cells: Embedded, config: Config, seed: int, n_clusters: int | None) -> Components:
     """Fit and merge a mixture on each resample, with enough components for the types, and take their consensus."""
     n_cells = len(cells.embedding)
+    first, *later = np.random.SeedSequence(seed).generate_state(THRESHOLDS.resamples).tolist()
     size = config.truncation or mixture_size(n_cells, max(THRESHOLDS.components, 2 * (n_clusters or 0)))
     while True:
-        partitions = [over_cluster(cells.embedding, size, config.alpha, rng)]
+        partitions = [over_cluster(cells.embedding, size, config.alpha, first)]
         merger = Merger(cells, partitions[0])
         merges = [merger(partitions[0])]
         # With more types than half of the components, rare ones may share a component.
@@ -104,8 +107,8 @@ def fit_components(cells: Embedded, config: Config, rng: np.random.Generator, n_
         if config.truncation or not crowded or mixture_size(n_cells, 2 * size) == size:
             break
         size = mixture_size(n_cells, 2 * size)
-    partitions += [over_cluster(cells.embedding, size, config.alpha, rng) for _ in range(THRESHOLDS.resamples - 1)]
-    merges += [merger(labels) for labels in partitions[1:]]
+    partitions += parallel_map(partial(over_cluster, cells.embedding, size, config.alpha), later)
+    merges += [merge_groups(groups, fitted_rule()) for groups in parallel_map(merger.groups, partitions[1:])]
 
     linkages, separations = zip(*merges, strict=True)
     linkage = consensus_linkage(partitions, linkages)

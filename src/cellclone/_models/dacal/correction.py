@@ -39,13 +39,18 @@ class Correction:
         return np.unique(by_column, axis=1, return_inverse=True)[1].ravel()
 
 
+def fit_covariates(values: NDArray[np.float32], design: Design) -> Correction:
+    """Regress the values on the covariates, within batches."""
+    if not design.covariates.size:
+        return Correction()
+    curves = _curves(design.covariates)
+    within = curves - mean_by_label(curves, design.batches)[design.batches]
+    return Correction(curves.mean(axis=0), np.linalg.pinv(within, rcond=1e-4) @ values)
+
+
 def fit_correction(points: Points, counts: Counts, strength: float) -> Correction:
-    """Regress out the covariates within batches, then align by each batch column, from the one of fewest levels."""
-    design, correction = counts.design, Correction()
-    if design.covariates.size:
-        curves = _curves(design.covariates)
-        within = curves - mean_by_label(curves, design.batches)[design.batches]
-        correction = Correction(curves.mean(axis=0), np.linalg.lstsq(within, points, rcond=1e-4)[0].astype(np.float32))
+    """Regress out the covariates, then align by each batch column, from the one of fewest levels."""
+    design, correction = counts.design, fit_covariates(points, counts.design)
     for column in np.argsort(design.factors.max(axis=0), kind="stable"):
         correction.offsets[column] = align(
             correction(points, design),

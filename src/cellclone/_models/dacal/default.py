@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from ..._arrays.sampling import probe_rows
+from ..runtime import one_torch_thread
 from .classifier import cut_components
-from .config import THRESHOLDS, Config
+from .config import Config
 from .consensus import fit_components
 from .correction import Correction
 from .counts import Counts, Panel
@@ -25,17 +26,9 @@ from .networks import Decoder, Encoder, Layers, finite
 _PEAK_SEPARATION = 1.5
 
 
-def _spherical(points: NDArray[np.float32], linear: NDArray[np.float32]) -> Encoder:
-    return Encoder(linear, THRESHOLDS.core_radius * float(np.median(np.linalg.norm(points @ linear, axis=1))) + 1e-6)
-
-
-def untrained_encoder(points: NDArray[np.float32], device: torch.device) -> Encoder:
-    """Go halfway to making neighbourhoods round, so that no type is cut along its length."""
-    points = points[probe_rows(len(points), LANDMARKS // 2)]
-    placed = _spherical(points, np.eye(points.shape[1], dtype=np.float32))(points, device)
-    residuals = placed - neighbour_graph(placed) @ placed
-    variances, axes = np.linalg.eigh(residuals.T @ residuals)
-    return _spherical(points, axes * (variances / (variances.mean() + 1e-12) + 0.1) ** -0.25 @ axes.T)
+def untrained_encoder(points: NDArray[np.float32]) -> Encoder:
+    """Return the projection towards a sphere, whose radius is the median length of the points."""
+    return Encoder(np.eye(points.shape[1], dtype=np.float32), float(np.median(np.linalg.norm(points, axis=1))) + 1e-6)
 
 
 class Autoencoded(NamedTuple):
@@ -71,12 +64,13 @@ def embed_sample(
 
     # Peaks' components are usually standardised. Going halfway keeps those that hold only noise from prevailing.
     scales = (corrected.std(axis=0) + 1e-6) ** (-0.5 if panel.assays == ("atac",) else 0)
-    encoder = untrained_encoder(corrected * scales, device)
+    encoder = untrained_encoder(corrected * scales)
     encoder = replace(encoder, linear=scales[:, None] * encoder.linear)
     points = encoder(corrected, device)
     graph = neighbour_graph(points)
     denoiser = Denoiser(points, graph, decoded, overdispersed, projection.features.depth, config, seed, device)
-    history = denoiser.run()
+    with one_torch_thread():
+        history = denoiser.run()
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
     decoder = Decoder(Layers.of(denoiser.decoder).first_outputs(int(projection.modelled.sum())), of_counts=True)
 
@@ -97,7 +91,7 @@ def fit_default(
 ) -> Trained:
     """Embed the cells, and merge the components of mixtures into types."""
     steps = embed_sample(counts, genes, config, seed, device, panel)
-    components = fit_components(steps.cells, config, np.random.default_rng(seed), n_clusters)
+    components = fit_components(steps.cells, config, seed, n_clusters)
     classifier = cut_components(components, steps.cells.embedding, n_clusters)
     model = TypeModel(steps.projection, steps.encoder, steps.decoder, classifier, steps.landmarks, config.correction)
     return Trained(model, steps.correction, steps.history, steps.joint)

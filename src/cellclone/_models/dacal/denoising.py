@@ -7,28 +7,24 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ..._arrays.labels import contingency
 from ..training import adam, train
 from .config import THRESHOLDS, Config
-from .consensus import mixture_size
+from .consensus import mixture_size, over_cluster
 from .counts import Counts
-from .mixture import fit_mixture, likeliest
 from .networks import (
     WEIGHT_DECAY,
-    Adversary,
     mixed_loss,
     network,
     poisson_loss,
-    prior_loss,
-    prior_tensors,
     start_at_mean,
 )
 from .profiles import at_bounded_depth, batch_factors
 
-TERMS = ("neighbours", "expression", "prior", "adversarial", "adversary")
+TERMS = ("neighbours", "expression", "adversary")
 # The decoder has an output for every gene, so it sees only so many cells of a minibatch.
 _DECODED_CELLS = 48
 
@@ -51,7 +47,7 @@ class Denoiser:
         device: torch.device,
     ) -> None:
         def tensor(array: NDArray) -> Tensor:
-            return torch.tensor(array, dtype=torch.float32, device=device)
+            return torch.as_tensor(array, dtype=torch.float32, device=device)
 
         dim, batches = points.shape[1], counts.design.batches
         self.config, self.device = config, device
@@ -61,9 +57,9 @@ class Denoiser:
         self.points, self.targets = tensor(points), tensor(targets)
         self.batches = torch.tensor(batches, dtype=torch.int64, device=device)
 
-        prior = fit_mixture(targets, mixture_size(len(targets), THRESHOLDS.components), config.alpha, seed)
-        components = likeliest(targets, prior)
-        self.prior, self.components = prior_tensors(prior, device), torch.tensor(components, device=device)
+        size = mixture_size(len(targets), THRESHOLDS.components)
+        components = over_cluster(targets, size, config.alpha, seed)
+        self.components = torch.tensor(components, device=device)
         self.log_composition = tensor(np.log(contingency(components, batches) + 1e-2)).log_softmax(dim=1)
 
         counts = at_bounded_depth(counts)
@@ -78,10 +74,10 @@ class Denoiser:
             parameter.detach().zero_()
         self.decoder = network([dim, *config.hidden_sizes[::-1], self.counts.shape[1]]).to(device)
         start_at_mean(self.decoder, self.counts, float(counts.totals.sum()) / depth)
-        self.adversary = Adversary(dim, int(batches.max()) + 1, config, device)
-        self.learned = [*self.encoder.parameters(), *self.decoder.parameters()]
+        self.adversary = network([dim, *config.adversary_sizes, int(batches.max()) + 1]).to(device)
+        learned = nn.ModuleList([self.encoder, self.decoder, self.adversary]).parameters()
         self.learning_rate = torch.tensor(config.learning_rate, device=device)
-        self.optimiser = adam(self.learned, self.learning_rate, device, weight_decay=WEIGHT_DECAY)
+        self.optimiser = adam(learned, self.learning_rate, device, weight_decay=WEIGHT_DECAY)
 
     def _neighbour_loss(self, embedding: Tensor, targets: Tensor) -> Tensor:
         """Draw each cell to the mean of its neighbours, and away from the other cells' (InfoNCE, Oord et al. 2018)."""
@@ -93,35 +89,32 @@ class Denoiser:
         log_rates = self.decoder(embedding) + self.log_depths[rows, None] + self.log_factors[self.batches[rows]]
         return self.count_loss(log_rates, self.counts[rows]) / self.counts.shape[1]
 
-    def _adversarial_losses(self, embedding: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Aim at the batch composition of a cell's own component, so that types of one batch need not mix."""
-        if self.log_composition.shape[1] == 1:
-            return embedding.new_zeros(()), embedding.new_zeros(())
-        composition = self.log_composition[self.components[rows]]
-        adversary_loss = self.adversary.update(embedding, self.batches[rows], composition)
-        guess = (self.adversary.network(embedding) + composition).log_softmax(dim=1)
-        divergence = functional.kl_div(guess, composition, reduction="batchmean", log_target=True)
-        return self.config.correction * divergence, adversary_loss
+    def _adversary_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
+        """Guess the batch, with the gradient reversed for the encoder (Ganin et al. 2016).
+
+        The adversary is told the batch composition of a cell's own component, so types of one batch need not mix.
+        """
+        frozen, strength = embedding.detach(), self.config.correction
+        logits = self.adversary(frozen + strength * (frozen - embedding)) + self.log_composition[self.components[rows]]
+        return functional.cross_entropy(logits, self.batches[rows])
 
     def step(self) -> Tensor:
-        """Update the adversary with the encoder frozen, then the autoencoder, and return the losses of `TERMS`."""
+        """Update all three networks, and return the losses of `TERMS`."""
         rows = torch.randint(len(self.points), (min(self.config.batch_size, len(self.points)),), device=self.device)
         noisy = self.points[rows]
         noisy += THRESHOLDS.input_noise * self.noise * torch.randn_like(noisy)
         embedding = noisy + self.encoder(noisy)
-        adversarial, adversary_loss = self._adversarial_losses(embedding, rows)
         losses = torch.stack(
             [
                 self._neighbour_loss(embedding, self.targets[rows]),
                 self._expression_loss(embedding[:_DECODED_CELLS], rows[:_DECODED_CELLS]),
-                THRESHOLDS.prior_weight * prior_loss(embedding, self.prior) / embedding.shape[1],
-                adversarial,
+                self._adversary_loss(embedding, rows),
             ]
         )
         self.optimiser.zero_grad()
-        losses.sum().backward(inputs=self.learned)
+        losses.sum().backward()
         self.optimiser.step()
-        return torch.cat([losses, adversary_loss[None]])
+        return losses
 
     def _slow_down(self, epoch: int) -> None:
         self.learning_rate.fill_(self.config.learning_rate * min(1, 2 * (1 - epoch / self.config.max_epochs)))

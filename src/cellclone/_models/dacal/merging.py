@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from ..._arrays.labels import contingency, indicator, members
-from .config import THRESHOLDS
+from ..._arrays.labels import contingency, mean_by_label
+from ..hierarchy import agglomerate
+from .config import THRESHOLDS, below
 from .counts import Counts
 from .profiles import Profiles, marker_strength
 
@@ -43,63 +45,65 @@ class Embedded:
     separation_factor: float = 1.0
 
 
+def balanced_centre(means: NDArray[np.floating], sizes: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Average the groups' means so that each region counts alike.
+
+    A dominant type lies at the mean of the cells, and seen from there its parts would point in all directions.
+    """
+    distances = cdist(means, means, "sqeuclidean")
+    variance = sizes @ distances @ sizes / (2 * sizes.sum() ** 2) + 1e-12
+    return np.average(means, axis=0, weights=sizes / (np.exp(-distances / variance) @ sizes))
+
+
+def profile_evidence(cosine: NDArray[np.floating], separation: NDArray[np.floating]) -> Evidence:
+    """Return the evidence that needs no graph. Of a `separation`, in log2 units, only a weak one says much."""
+    return {
+        "chord": np.sqrt(2 - 2 * cosine.clip(max=1)),
+        "separation": separation,
+        "inverse_separation": 1 / (separation**2 + 1),
+    }
+
+
 class Groups:
     """Sums over the cells of each group, which merging adds up. `profiles` is used up."""
 
     def __init__(self, cells: Embedded, labels: NDArray[np.intp], profiles: Profiles) -> None:
-        summing, self.n_cells = indicator(labels), len(labels)
-        self.separation_factor = cells.separation_factor
+        self.n_cells, self.separation_factor = len(labels), cells.separation_factor
         self.profiles, self.sizes = profiles, profiles.sizes
         self.levels, self.variances = profiles.log2_levels(), profiles.log2_variances()
-        self.alive = np.ones(len(self.sizes), bool)
+        positions = mean_by_label(cells.embedding, labels)
+        self.positions = (positions - balanced_centre(positions, self.sizes)) * self.sizes[:, None]
 
-        edges = (summing @ cells.graph @ summing.T).toarray()
+        edges = contingency(labels.repeat(np.diff(cells.graph.indptr)), labels[cells.graph.indices]).astype(float)
         self.edges = edges + edges.T
-
-        self.positions = (summing @ cells.embedding).astype(np.float64)
-
         self.by_batch = contingency(labels, cells.counts.design.batches)
         self.by_island = contingency(labels, np.zeros_like(labels) if cells.islands is None else cells.islands)
 
-        self.sums = (summing @ cells.points).astype(np.float64)
-        self.squares = np.stack([cells.points[rows].T @ cells.points[rows] for rows in members(labels)], dtype=float)
-        self.pooled = (self.squares.sum(axis=0) - self.sums.T @ (self.sums / self.sizes[:, None])) / self.n_cells
-        self.pooled += 1e-4 * np.eye(len(self.pooled))
+        # The first groups, whitened by their pooled covariance, and how many cells of each a merged group has.
+        means = mean_by_label(cells.points, labels)
+        residuals = cells.points - means[labels]
+        variances, axes = np.linalg.eigh(residuals.T @ residuals / self.n_cells)
+        whitening = axes / np.sqrt(variances.clip(0) + 1e-6)
+        squares = np.bincount(labels, np.square(residuals @ whitening).mean(axis=1))
+        self.means, self.spreads = means @ whitening, (squares + 1) / (self.sizes + 1)
+        self.members = np.diag(self.sizes)
 
-    def nearest(self, group: int) -> Pairs:
-        """Return the live groups whose means are nearest."""
-        others = np.flatnonzero(self.alive & (np.arange(len(self.alive)) != group))
-        means = self.positions / self.sizes[:, None]
-        return others[np.argsort(np.square(means[others] - means[group]).sum(axis=1))[:_CANDIDATES]]
-
-    def _cosine(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
-        """Return the cosine between the groups' means, which tells how near they are for this tissue."""
-        one, other = self.positions[first], self.positions[second]
-        return (one * other).sum(axis=1) / (np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1) + 1e-12)
-
-    def _log_linkage(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
-        """Return the graph's edges between the groups over those expected by chance, as in modularity (Newman 2006)."""
-        degrees = self.edges.sum(axis=1)
-        expected = degrees[first] * degrees[second] / degrees.sum()
-        return np.log(self.edges[first, second] / expected + THRESHOLDS.least_linkage)
-
-    def _conductance(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
-        """Return the fraction of the smaller group's edges that lead to the other group."""
-        degrees = self.edges.sum(axis=1)
-        return self.edges[first, second] / np.minimum(degrees[first], degrees[second])
-
-    def _covariances(self, groups: Pairs) -> NDArray[np.float64]:
-        """Shrink towards the pooled covariance, so that a few cells cannot show a gap by chance."""
-        sums, sizes, dim = self.sums[groups], self.sizes[groups, None, None], len(self.pooled)
-        return (self.squares[groups] - sums[:, :, None] * sums[:, None] / sizes + dim * self.pooled) / (sizes + dim)
+    def cosines(self) -> NDArray[np.floating]:
+        """Return the cosines between the groups' means, which tell how near they are for this tissue."""
+        directions = self.positions / (np.linalg.norm(self.positions, axis=1, keepdims=True) + 1e-12)
+        return directions @ directions.T
 
     def _gap(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
         """Return the distance between the groups' means along Fisher's discriminant axis, in standard deviations."""
-        steps = self.sums[first] / self.sizes[first, None] - self.sums[second] / self.sizes[second, None]
-        covariances = self._covariances(first), self._covariances(second)
-        axes = np.linalg.solve(sum(covariances), steps[:, :, None])
-        spreads = sum(np.sqrt(np.abs((axes * (covariance @ axes)).sum(axis=(1, 2)))) for covariance in covariances)
-        return 2 * (axes[:, :, 0] * steps).sum(axis=1) / (spreads + 1e-12)
+        one, other = (self.members[side] / self.sizes[side, None] for side in (first, second))
+        steps = (one - other) @ self.means
+        lengths = np.linalg.norm(steps, axis=1) + 1e-12
+        along = steps @ self.means.T / lengths[:, None]
+        deviations = [
+            np.sqrt((own * (np.square(along - (own * along).sum(axis=1, keepdims=True)) + self.spreads)).sum(axis=1))
+            for own in (one, other)
+        ]
+        return 2 * lengths / sum(deviations)
 
     def _markers(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
         """Return the log2 fold change of the best markers, each taken two standard errors short."""
@@ -107,49 +111,52 @@ class Groups:
         return marker_strength(np.abs(self.levels[first] - self.levels[second]) - 2 * errors)
 
     def _association(self, table: NDArray[np.int64], first: Pairs, second: Pairs) -> NDArray[np.floating]:
-        """Return Cramer's V between group and the columns of `table`, less its bias (Bergsma 2013)."""
+        """Return the square of Cramer's V between group and the columns of `table`, less its bias (Bergsma 2013)."""
+        if table.shape[1] == 1:
+            return np.zeros(len(first))
         one, other = table[first], table[second]
         n_one, n_other = self.sizes[first], self.sizes[second]
         differences = np.square(one / n_one[:, None] - other / n_other[:, None])
         chi_squared = n_one * n_other * (differences / np.maximum(one + other, 1)).sum(axis=1)
-        return np.sqrt((chi_squared - np.count_nonzero(one + other, axis=1) + 1).clip(0) / (n_one + n_other))
+        return (chi_squared - (one + other > 0).sum(axis=1) + 1).clip(0) / (n_one + n_other)
 
     def evidence(self, first: Pairs, second: Pairs) -> Evidence:
         """Describe pairs of groups, by measures that do not depend on the units of the embedding."""
         smaller = np.minimum(self.sizes[first], self.sizes[second])
         gap, markers = self._gap(first, second), self._markers(first, second)
         # Neither serves alone: graded mixtures have gaps but no markers, and shallow data blur the gaps between types.
-        separation = np.linalg.norm([gap / 2, markers], ord=4, axis=0) * smaller / (smaller + THRESHOLDS.neighbours)
-        separation *= self.separation_factor
+        separation = ((gap / 2) ** 4 + markers**4) ** 0.25 * smaller / (smaller + THRESHOLDS.neighbours)
+        degrees, shared = self.edges.sum(axis=1), self.edges[first, second]
+        # The edges between the groups over those expected by chance, as in modularity (Newman 2006).
+        linkage = shared * degrees.sum() / (degrees[first] * degrees[second])
+        conductance = shared / np.minimum(degrees[first], degrees[second])
         # What the correction left of a batch effect divides no types, but batches that it kept apart may.
         by_batch, by_island = (self._association(table, first, second) for table in (self.by_batch, self.by_island))
         return {
-            "cosine": self._cosine(first, second),
-            "log_linkage": self._log_linkage(first, second),
-            "log_conductance": np.log(self._conductance(first, second) + THRESHOLDS.least_linkage / 2),
+            "log_linkage": np.log(linkage + THRESHOLDS.least_linkage),
+            "log_conductance": np.log(conductance + THRESHOLDS.least_linkage / 2),
             "log_fraction": np.log(smaller / self.n_cells),
-            "sampling_error": smaller**-0.5,
             "log_gap": np.log1p(gap),
-            "log_separation": np.log(separation + 1e-6),
+            **profile_evidence(self.cosines()[first, second], separation * self.separation_factor),
             "batch_association": (by_batch - by_island).clip(0),
         }
 
     def absorb(self, group: int, other: int) -> None:
         """Add `other` to `group`."""
-        additive = self.profiles.counts, self.profiles.exposures, self.sizes, self.positions, self.sums, self.squares
+        additive = self.profiles.counts, self.profiles.exposures, self.sizes, self.positions, self.members
         for sums in (*additive, self.by_batch, self.by_island, self.edges, self.edges.T):
             sums[group] += sums[other]
         self.edges[other] = self.edges[:, other] = 0
         merged = self.profiles[group]
         self.levels[group], self.variances[group] = merged.log2_levels(), merged.log2_variances()
-        self.alive[other] = False
 
 
 @dataclass(frozen=True)
 class MergeRule:
     """Two groups are of two types if they are `distant` for their tissue, or `isolated` however small they are.
 
-    Each is a logistic function of the groups' `evidence`, with these coefficients and an "intercept".
+    Each is a logistic function of the groups' `evidence`, with these coefficients and an "intercept". Neither counts
+    unless the groups are better separated than two halves of one Gaussian would be.
     """
 
     distant: dict[str, float]
@@ -161,7 +168,7 @@ class MergeRule:
         distant, isolated = (
             sum(weight * terms[name] for name, weight in part.items()) for part in (self.distant, self.isolated)
         )
-        return expit(np.maximum(distant, isolated))
+        return expit(np.maximum(distant, isolated)) * (1 - below(evidence["separation"], THRESHOLDS.least_separation))
 
 
 @cache
@@ -174,33 +181,26 @@ def merge_groups(groups: Groups, rule: MergeRule) -> tuple[NDArray[np.float64], 
     """Merge the likeliest pair until one is left. Return a SciPy linkage matrix, and the largest separation of a merge.
 
     A merge's height is the probability that its groups are of two types, or that of an earlier merge if it is higher.
+    Each group is compared only with its few nearest.
     """
     count = len(groups.sizes)
-    apart, log_separations = np.full((count, count), np.inf), np.zeros((count, count))
+    apart, separations = np.full((2, count, count), np.nan)
+    merged = [0.0]
 
-    def judge(first: Pairs, second: Pairs) -> None:
+    def costs(live: Pairs) -> NDArray[np.float64]:
+        table = np.ix_(live, live)
+        cosines = groups.cosines()[table]
+        np.fill_diagonal(cosines, -np.inf)
+        near = cosines >= np.sort(cosines)[:, -min(_CANDIDATES, len(live) - 1), None]
+        first, second = live[np.array(np.nonzero(np.triu(near | near.T, 1) & np.isnan(apart[table])))]
         if len(first):
             evidence = groups.evidence(first, second)
-            apart[first, second] = apart[second, first] = rule.apart(evidence)
-            log_separations[first, second] = log_separations[second, first] = evidence["log_separation"]
+            apart[first, second], separations[first, second] = rule.apart(evidence), evidence["separation"]
+        return np.fmin(apart[table], np.inf)
 
-    candidates = np.zeros((count, count), bool)
-    for group in range(count):
-        candidates[group, groups.nearest(group)] = True
-    judge(*np.nonzero(np.triu(candidates | candidates.T)))
-    linkage, nodes, leaves = np.empty((count - 1, 4)), np.arange(count), np.ones(count)
-    height = separation = 0.0
-    for step in range(count - 1):
-        group, other = map(int, np.unravel_index(apart.argmin(), apart.shape))
-        height = max(height, apart[group, other])
-        separation = max(separation, np.exp(log_separations[group, other]))
-        leaves[group] += leaves[other]
-        linkage[step] = nodes[group], nodes[other], height, leaves[group]
-        nodes[group] = count + step
+    def merge(group: int, other: int) -> None:
+        merged.append(separations[group, other])
         groups.absorb(group, other)
-        rivals = np.isfinite(apart[[group, other]]).any(axis=0)
-        rivals[groups.nearest(group)] = True
-        rivals[[group, other]] = False
-        apart[[group, other]] = apart[:, [group, other]] = np.inf
-        judge(np.full(rivals.sum(), group), np.flatnonzero(rivals))
-    return linkage, separation
+        apart[group] = apart[:, group] = np.nan
+
+    return agglomerate(count, costs, merge), max(merged)

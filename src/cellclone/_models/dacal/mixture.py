@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import digamma
-from sklearn.cluster import kmeans_plusplus
 
 from ..serialise import stored
 
 _VARIATIONAL_STEPS = 10
 
 
-def softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Return the softmax of each row, with a floor that keeps out the subnormal numbers on which a CPU crawls."""
-    weights = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), np.float32(np.log(1e-12))))
-    return weights / weights.sum(axis=1, keepdims=True)
+def softmax(logits: NDArray[np.float32], axis: int = 1) -> NDArray[np.float32]:
+    """Return the softmax, with a floor that keeps out the subnormal numbers on which a CPU crawls."""
+    weights = logits - logits.max(axis=axis, keepdims=True)
+    np.exp(np.maximum(weights, np.float32(np.log(1e-12)), out=weights), out=weights)
+    weights /= weights.sum(axis=axis, keepdims=True)
+    return weights
 
 
 def log_joint(points: Any, constant: Any, linear: Any, quadratic: Any) -> Any:
@@ -45,19 +46,35 @@ class Gaussians:
         return constant, (self.precisions * self.means).T, -self.precisions.T / 2
 
 
+def _seeded_components(points: NDArray[np.float32], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Give each point the nearest of `size` seeds, by greedy k-means++ (Arthur and Vassilvitskii 2007).
+
+    scikit-learn's seeding would take longer than the rest of the mixture's fit.
+    """
+    squares, columns = np.square(points).sum(axis=1), np.ascontiguousarray(-2 * points.T)
+    components, least = np.zeros(len(points), np.intp), np.square(points - rng.choice(points)).sum(axis=1)
+    for component in range(1, size):
+        odds = least.clip(0).cumsum()
+        trials = np.searchsorted(odds, rng.uniform(0, odds[-1], 2 + int(np.log(size))))
+        distances = np.minimum(points[trials] @ columns + squares + squares[trials, None], least)
+        best = distances[distances.sum(axis=1).argmin()]
+        components[best < least], least = component, best
+    return components
+
+
 def fit_mixture(points: NDArray[np.float32], size: int, alpha: float, seed: int) -> Gaussians:
     """Fit up to `size` round components of one variance under a stick-breaking prior, by variational steps.
 
     With a variance of its own, as in scikit-learn's mixtures, one wide component takes the shallow cells of all types.
     """
     points = np.ascontiguousarray(points)
-    means = kmeans_plusplus(points.astype(float), min(size, len(points)), random_state=seed)[0].astype(np.float32)
-    nearest = (points @ means.T - np.square(means).sum(axis=1) / 2).argmax(axis=1)
-    responsibilities, total = np.eye(len(means), dtype=np.float32)[nearest], np.square(points).sum(dtype=float)
+    size, total = min(size, len(points)), np.square(points).sum(dtype=float)
+    components = _seeded_components(points, size, np.random.default_rng(seed))
+    responsibilities = (components == np.arange(size)[:, None]).astype(np.float32)
     for _ in range(_VARIATIONAL_STEPS):
-        sizes = responsibilities.sum(axis=0)
+        sizes = responsibilities.sum(axis=1)
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0.5)]
-        means, sizes = (responsibilities.T @ points)[order] / sizes[order, None], sizes[order].astype(float)
+        means, sizes = (responsibilities @ points)[order] / sizes[order, None], sizes[order].astype(float)
         variance = max(total - sizes @ np.square(means).sum(axis=1), 0) / points.size + 1e-6
         # The expected log weights, given how many cells each stick and all the later ones hold.
         kept, passed = 1 + sizes, alpha + sizes[::-1].cumsum()[::-1] - sizes
@@ -65,7 +82,7 @@ def fit_mixture(points: NDArray[np.float32], size: int, alpha: float, seed: int)
         log_weights = digamma(kept) - digamma(kept + passed) + np.r_[0, log_rest.cumsum()]
         gaussians = Gaussians(log_weights.astype(np.float32), means, np.full_like(means, 1 / variance))
         constant, linear, _ = gaussians.coefficients()
-        responsibilities = softmax(constant + points @ linear)
+        responsibilities = softmax(linear.T @ points.T + constant[:, None], axis=0)
     return gaussians
 
 

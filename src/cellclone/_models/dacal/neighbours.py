@@ -5,23 +5,60 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
+from ..._arrays.blocks import row_slices
+from ..runtime import parallel_map
 from ..serialise import stored
-from .config import THRESHOLDS
+from .config import THRESHOLDS, Config
+from .factors import CACHED_ENTRIES
+from .mixture import fit_mixture
+
+Points = NDArray[np.float32]
 
 
-def neighbour_graph(points: NDArray[np.float32]) -> sparse.csr_array:
-    """Link each point to itself and its nearest points, with weights that sum to 1: `graph @ points` averages them."""
-    count = min(len(points), 1 + int(np.clip(len(points) // THRESHOLDS.neighbours, 1, THRESHOLDS.neighbours)))
-    return sparse.csr_array(kneighbors_graph(points, count, include_self=True) / count, dtype=np.float32)
+def _remoteness(queries: Points, points: Points) -> Points:
+    """Return half of the squared distances, less a constant for each query."""
+    table = queries @ -points.T
+    table += np.square(points).sum(axis=1) / 2
+    return table
+
+
+def nearest(queries: Points, points: Points, count: int) -> NDArray[np.intp]:
+    """Return the rows of the `count` points nearest to each query, in no order.
+
+    scikit-learn's search works in double precision, and its checks take longer than a search among a few hundred cells.
+    """
+    count = min(count, len(points))
+    blocks = row_slices(len(queries), len(points), CACHED_ENTRIES)
+    return np.vstack([np.argpartition(_remoteness(queries[rows], points), count - 1)[:, :count] for rows in blocks])
+
+
+def neighbour_graph(points: Points) -> sparse.csr_array:
+    """Link each point to itself and its nearest points, with weights that sum to 1: `graph @ points` averages them.
+
+    Among many points, each is compared with those of its own region and with those just beyond its border.
+    """
+    n_points, size = len(points), THRESHOLDS.local_cells
+    count = min(n_points, 1 + int(np.clip(n_points // THRESHOLDS.neighbours, 1, THRESHOLDS.neighbours)))
+    centres = fit_mixture(points, n_points // size, Config.alpha, seed=0).means if n_points > 4 * size else points[:1]
+    margins = _remoteness(points, centres)
+    margins -= margins.min(axis=1, keepdims=True)
+    regions, neighbours = margins.argmin(axis=1), np.empty((n_points, count), np.int32)
+
+    def search(region: int) -> None:
+        rows = np.flatnonzero(regions == region)
+        around = np.argsort(margins[:, region])[: len(rows) + 2 * size]
+        neighbours[rows] = around[nearest(points[rows], points[around], count)]
+
+    parallel_map(search, np.unique(regions).tolist())
+    weights = np.full(neighbours.size, 1 / count, np.float32)
+    return sparse.csr_array((weights, neighbours.ravel(), count * np.arange(n_points + 1)), (n_points, n_points))
 
 
 def mutual_pairs(first: NDArray[np.float32], second: NDArray[np.float32]) -> tuple[NDArray[np.intp], ...]:
     """Pair the cells of two sets that are each among the other's nearest (Haghverdi et al. 2018)."""
-    distances = first @ (-2 * second.T)
-    distances += np.square(first).sum(axis=1)[:, None]
-    distances += np.square(second).sum(axis=1)
+    distances = _remoteness(first, second)
+    distances += np.square(first).sum(axis=1, keepdims=True) / 2
 
     def reach(rows: NDArray[np.float32]) -> NDArray[np.float32]:
         place = min(rows.shape[1], max(2, round(THRESHOLDS.paired_fraction * rows.shape[1]))) - 1
@@ -33,13 +70,12 @@ def mutual_pairs(first: NDArray[np.float32], second: NDArray[np.float32]) -> tup
 
 def nearest_rows(complete: NDArray[np.float32], points: NDArray[np.float32], count: int) -> NDArray[np.intp]:
     """Return the `complete` rows nearest to each point in the columns that it has, if it has some but not all."""
-    nearest, known = np.zeros((len(points), min(count, len(complete))), np.intp), np.isfinite(points)
+    found, known = np.zeros((len(points), min(count, len(complete))), np.intp), np.isfinite(points)
     partial = known.any(axis=1) & ~known.all(axis=1)
     for columns in np.unique(known[partial], axis=0):
         rows = (known == columns).all(axis=1)
-        search = NearestNeighbors(n_neighbors=nearest.shape[1], algorithm="brute").fit(complete[:, columns])
-        nearest[rows] = search.kneighbors(points[rows][:, columns], return_distance=False)
-    return nearest
+        found[rows] = nearest(points[rows][:, columns], complete[:, columns], count)
+    return found
 
 
 @dataclass(frozen=True)
@@ -52,5 +88,5 @@ class Donors:
     def completions(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
         """Fill the points' NaN, and any last columns that they lack, from each of their nearest donors in turn."""
         points = np.pad(points, [(0, 0), (0, len(self.weights) - points.shape[1])], constant_values=np.nan)
-        nearest = nearest_rows(self.points * self.weights, points * self.weights, THRESHOLDS.neighbours)
-        return np.where(np.isfinite(points), points, self.points[nearest.T])
+        donors = nearest_rows(self.points * self.weights, points * self.weights, THRESHOLDS.neighbours)
+        return np.where(np.isfinite(points), points, self.points[donors.T])

@@ -8,14 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..networks import perceptron
 from ..runtime import weights
 from ..serialise import stored
-from ..training import adam
-from .config import Config
-from .mixture import Gaussians, log_joint
 from .neighbours import Donors
 
 WEIGHT_DECAY = 0.01
@@ -119,34 +115,8 @@ def start_at_mean(decoder: nn.Sequential, values: Tensor, exposure: float) -> No
     decoder[-1].get_parameter("bias").detach().copy_(((values.sum(dim=0) + 0.5) / exposure).log())
 
 
-def prior_tensors(gaussians: Gaussians, device: torch.device) -> list[Tensor]:
-    """Return the mixture as `prior_loss` takes it."""
-    return [torch.tensor(np.ascontiguousarray(part), device=device) for part in gaussians.coefficients()]
-
-
-def prior_loss(embedding: Tensor, prior: Sequence[Tensor]) -> Tensor:
-    """Return a cell's mean negative log-density under the mixture."""
-    return -log_joint(embedding, *prior).logsumexp(dim=1).mean()
-
-
 def finite(embedding: NDArray[np.float32]) -> NDArray[np.float32]:
     """Refuse an embedding that training has broken."""
     if not np.isfinite(embedding).all():
         raise ValueError("The embedding and the loss stopped being finite. Try a lower `learning_rate`.")
     return embedding
-
-
-class Adversary:
-    """A network that learns to tell a cell's batch from its embedding."""
-
-    def __init__(self, dim: int, n_batches: int, config: Config, device: torch.device, dropout: float = 0.0) -> None:
-        self.network = network([dim, *config.adversary_sizes, n_batches], dropout).to(device)
-        self.optimiser = adam(self.network.parameters(), config.learning_rate, device, weight_decay=WEIGHT_DECAY)
-
-    def update(self, embedding: Tensor, batches: Tensor, log_prior: Tensor | float = 0.0) -> Tensor:
-        """Take one step with the encoder frozen, and return the loss."""
-        loss = functional.cross_entropy(self.network(embedding.detach()) + log_prior, batches)
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
-        return loss.detach()

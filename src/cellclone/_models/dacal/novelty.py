@@ -1,171 +1,96 @@
-"""Tell which groups of new cells a reference has never seen, by the rule that separates its subtypes."""
-
-from dataclasses import dataclass
+"""Tell which groups of new cells a reference has never seen, by their markers against its nearest subtype."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from ..._arrays.labels import contingency, mean_by_label, sum_by_label
+from ..._arrays.labels import sum_by_label
 from .config import THRESHOLDS
 from .counts import Counts
-from .fitted import TypeModel
-from .merging import fitted_rule
-from .mixture import likeliest
-from .placement import Landmarks
-from .profiles import PSEUDOCOUNT, Profiles, marker_strength
+from .profiles import Profiles, log2_levels, marker_strength
 
 Table = NDArray[np.floating]
 
-# The rule is asked about every group as if it were a tenth of 2,000 cells, so that its company does not count.
-# A query and a reference share no graph, in which they could be linked or show a gap.
-_COMMON_EVIDENCE = {
-    "log_fraction": np.log(0.1),
-    "sampling_error": 200**-0.5,
-    "log_linkage": np.log(THRESHOLDS.least_linkage),
-    "log_conductance": np.log(THRESHOLDS.least_linkage / 2),
-    "log_gap": 0.0,
-    "batch_association": 0.0,
-}
-# In the protocol's effect on genes, no group counts for more than this many cells.
-_FACTOR_CELLS = 30
-# The weight, in such groups, of the belief that the protocol has no effect.
-_FACTOR_PRIOR = 0.3
-_DOMINANT_FRACTION = 0.02
-# A mere state has markers of its own too, so these count for less than markers that a group has lost.
-_OWN_MARKER_WEIGHT = 0.7
 
-
-@dataclass(frozen=True)
-class KnownStates:
-    """The reference's states: each gene's fraction of their counts (`rates`), and their `types`.
-
-    The `subtypes` come first, and each state is part of one of these `parents`. `depth` is that of the mean cell.
-    """
-
-    rates: Table
-    types: NDArray[np.intp]
-    parents: NDArray[np.intp]
-    subtypes: Profiles
-    depth: float
-
-    @classmethod
-    def of(
-        cls, model: TypeModel, landmarks: Landmarks, shared: NDArray[np.bool_], device: torch.device
-    ) -> "KnownStates":
-        """Describe the subtypes on the `shared` genes, and their regions too, which the decoder tells apart."""
-        assert model.profiles is not None
-        assert model.profile_types is not None
-        subtypes = Profiles(model.profiles.counts[:, shared], model.profiles.exposures[:, shared], model.profiles.sizes)
-        rates = subtypes.counts / subtypes.exposures
-        depths = rates.sum(axis=1, keepdims=True) + 1e-6
-        if model.projection.features.assay == "atac":  # Its decoder gives pools of peaks, so only subtypes serve.
-            return cls(rates / depths, model.profile_types, np.arange(len(rates)), subtypes, float(depths.mean()))
-
-        owners = model.classifier(landmarks.embedding)[0]
-        regions = likeliest(landmarks.embedding, landmarks.regions)
-        labels = np.unique(regions * len(rates) + owners, return_inverse=True)[1]
-        modelled, table = model.projection.modelled, contingency(labels, owners)
-        decoded = np.expm1(model.decoder(mean_by_label(landmarks.embedding, labels), device))[:, shared[modelled]]
-        parents, sizes = table.argmax(axis=1), table.sum(axis=1)
-        siblings = (parents[:, None] == parents) * sizes
-        states = (rates / depths)[parents]
-        states[:, modelled[shared]] *= decoded / (normalize(siblings, "l1") @ decoded + 1e-12)
-
-        sampled = sizes >= THRESHOLDS.cells_per_component / 2
-        parents = np.r_[: len(rates), parents[sampled]]
-        states = np.vstack([rates / depths, states[sampled]])
-        return cls(states, model.profile_types[parents], parents, subtypes, float(depths.mean()))
-
-
-def _mean_over_markers(markers: Table, changes: Table) -> Table:
-    """Return the mean change of the best `markers`. These were chosen without it, so noise adds nothing on average."""
-    best = np.argsort(-markers, axis=1)[:, : THRESHOLDS.markers]
-    return np.take_along_axis(np.minimum(markers, changes), best, axis=1).mean(axis=1).clip(0)
+def _shown(rates: Table) -> Table:
+    """Return the part of a relative change in a gene's rate that shows in its level."""
+    return rates / (rates + THRESHOLDS.off_counts)
 
 
 class _Comparison:
-    """Groups of new cells and the known states, on some genes and at the depth of the shallower side."""
+    """Groups of new cells and the known subtypes, as counts per cell at the depth of the shallower side."""
 
-    def __init__(self, cells: Counts, labels: NDArray[np.intp], known: KnownStates, genes: NDArray[np.bool_]) -> None:
-        values = cells.only(genes).values
-        # A gene such as insulin can hold half of a cell's counts, and would move all others with it.
-        ordinary = known.rates.max(axis=0) < _DOMINANT_FRACTION
-        ordinary |= ordinary.mean() < 0.5 or (known.rates @ ordinary).min() < _DOMINANT_FRACTION
-        fractions = known.rates @ ordinary + 1e-6
-        self.known, self.rates = known, known.rates[:, genes] * (fractions.mean() / fractions[:, None])
-        self.counts, self.sizes = sum_by_label(values, labels), np.bincount(labels)
-        self.totals = (np.bincount(labels, cells.values @ ordinary)[:, None] + 1) / fractions.mean()
-        self.depth = min(known.depth, float(cells.totals.mean()))
-        # Beyond counting noise, a gene that a few cells hold most of is no surer than those few cells.
-        squares = sum_by_label(sparse.csr_array(values.power(2)), labels)
-        self.variances = (squares - self.counts).clip(0) / (self.counts + 1) ** 2 / np.log(2) ** 2
+    def __init__(self, cells: Counts, labels: NDArray[np.intp], known: Profiles) -> None:
+        counts, sizes = sum_by_label(cells.values, labels), np.bincount(labels)[:, None]
+        known_rates = known.counts / known.exposures
+        depth = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
+        self.rates, self.known_rates = normalize(counts, "l1") * depth, normalize(known_rates, "l1") * depth
+        self.levels, self.known_levels = log2_levels(self.rates), log2_levels(self.known_rates)
+        self.centre = np.average(self.known_levels, axis=0, weights=np.sqrt(known.sizes))
 
-        weights = np.sqrt(known.subtypes.sizes)
-        logs, self.known_levels = np.log1p(self.rates * self.depth), self._levels(self.rates)
-        self.centre = np.average(logs[: len(weights)], axis=0, weights=weights)
-        self.directions = normalize(logs - self.centre)
-        others = normalize((known.types[:, None] != known.types[: len(weights)]) * weights, "l1")
-        self.known_markers = self.known_levels - others @ self.known_levels[: len(weights)]
-        self.known_counts = known.subtypes.counts[:, genes]
+        # A gene that a few cells hold most of is no surer than those few cells.
+        scatter = np.maximum(sum_by_label(cells.values.power(2), labels) - counts**2 / sizes, counts) + 1
+        per_count = depth / (counts.sum(axis=1, keepdims=True) + 1)
+        self.variances = scatter * np.square(per_count / (self.rates + THRESHOLDS.off_counts) / np.log(2))
+        self.known_variances = known.log2_variances() * np.square(_shown(self.known_rates))
 
-    def _levels(self, rates: Table) -> Table:
-        return np.log2(rates * self.depth + THRESHOLDS.off_counts)
+    def judge(self, effects: Table) -> tuple[Table, NDArray[np.intp], Table]:
+        """Return each group's separation from its nearest subtype, that subtype, and the log2 changes between them.
 
-    def _separation(self, factors: Table, nearest: NDArray[np.intp], rivals: NDArray[np.intp]) -> Table:
-        """Return the log2 strength of the markers between each group and its `nearest` state.
-
-        A protocol moves some genes either way, and a state such as an interferon response adds many. Another type also
-        lacks the markers of the known one, or has markers against the query's own cells of it, the `rivals`.
+        The `effects` of the protocol are set aside. What is left of them moves genes either way, and a state such as an
+        interferon response adds many. So another type must gain markers, lose some, and lack those of the subtype.
         """
-        # The square root of a count has a standard error of a half, so these bounds lie two errors out.
-        least, most = (np.square((np.sqrt(self.counts) + side).clip(0)) / self.totals for side in (-1, 1))
-        # A change counts only as far as it shows both with and without the protocol's factors, which may be wrong.
-        gains = self._levels(least / np.maximum(factors, 1)) - self.known_levels[nearest]
-        losses = self.known_levels[nearest] - self._levels(most / np.minimum(factors, 1))
+        levels = self.levels - effects
+        cosines = normalize(levels - self.centre) @ normalize(self.known_levels - self.centre).T
+        nearest, chord = cosines.argmax(axis=1), np.sqrt(2 - 2 * cosines.max(axis=1).clip(max=1))
+        known, known_rates = self.known_levels[nearest], self.known_rates[nearest]
+        # A gene such as insulin can hold half of a cell's counts, and would move all others with it.
+        strong = np.argsort(-np.minimum(self.rates, known_rates))[:, : THRESHOLDS.strong_genes]
+        common = np.median(np.take_along_axis(levels - known, strong, axis=1), axis=1, keepdims=True)
+        changes = levels - known - common * _shown(np.maximum(self.rates, known_rates))
 
-        parents = self.known.parents[nearest]
-        sizes = self.known.subtypes.sizes[parents, None]
-        counts = np.maximum(self.known_counts[parents], least * sizes * self.known.depth)
-        errors = np.sqrt(self.variances + (1 / (counts + 1) + 1 / sizes) / np.log(2) ** 2)
-        gained = marker_strength(gains - 2 * errors)
-        if self.known.types.max() == 0:
-            lost = marker_strength(losses - 2 * errors)
-        else:
-            lost = _mean_over_markers(self.known_markers[nearest], losses)
+        errors = np.sqrt(self.variances + self.known_variances[nearest])
+        gained, lost = marker_strength(changes - 2 * errors), marker_strength(-changes - 2 * errors)
+        markers = np.argsort(self.centre - known)[:, : 2 * THRESHOLDS.markers]
+        lacking = marker_strength(np.take_along_axis(np.minimum(-changes - errors, known - self.centre), markers, 1))
+        # A lone subtype has no markers of its own.
+        return np.cbrt(gained * lost * (lacking if len(self.known_levels) > 1 else lost)) * chord, nearest, changes
 
-        levels = self._levels(self.counts / self.totals)
-        own_markers = self._levels(least) - levels[rivals] - 2 * np.sqrt(self.variances)
-        own = _mean_over_markers(own_markers, levels - self.known_levels[nearest])
-        return np.sqrt(gained * (lost + _OWN_MARKER_WEIGHT * own))
+    def effects(self, changes: Table, nearest: NDArray[np.intp], teachers: Table) -> Table:
+        """Estimate the protocol's effect on each group's genes, as a shrunken mean over its weighted `teachers`."""
+        variances = self.variances + self.known_variances[nearest] + 0.5
+        precisions = _shown((self.rates + self.known_rates[nearest]) / 2) / variances
+        return teachers @ (precisions * changes) / (teachers @ precisions + 0.5)
 
-    def judge(self, factors: Table) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
-        """Return whether the merge rule keeps each group apart from its nearest state, and that state."""
-        cosines = normalize(np.log1p(self.counts / self.totals / factors * self.depth) - self.centre)
-        cosines = cosines @ self.directions.T
-        nearest = cosines.argmax(axis=1)
-        separation = self._separation(factors, nearest, cosines.argmax(axis=0)[nearest])
-        evidence = {"cosine": cosines.max(axis=1), "log_separation": np.log(separation + 1e-6)}
-        # The cosine needs a variety of types to be measured against. Without one, a fit too asks for strong markers.
-        varied = self.known.types.max() > 0 or separation.max() > THRESHOLDS.type_separation
-        return (fitted_rule().apart({**_COMMON_EVIDENCE, **evidence}) > 1 - THRESHOLDS.same_subtype) & varied, nearest
 
-    def factors(self, novel: NDArray[np.bool_], nearest: NDArray[np.intp]) -> Table:
-        """Estimate the protocol's effect on each group from other known types, so that none explains itself away."""
-        types = self.known.types[nearest]
-        trust = (types[:, None] != types) * ~novel * np.minimum(1, self.sizes / _FACTOR_CELLS)
-        weights = trust * _FACTOR_CELLS * self.totals.sum() / self.sizes.sum() / self.totals.T
-        seen, foreseen = weights @ self.counts, weights @ (self.rates[nearest] * self.totals)
-        support = trust.sum(axis=1, keepdims=True)
-        return ((seen + PSEUDOCOUNT) / (foreseen + PSEUDOCOUNT)) ** (support / (support + _FACTOR_PRIOR))
+def nearest_subtypes(cells: Counts, known: Profiles) -> NDArray[np.intp]:
+    """Return the subtype under which each cell's counts are likeliest."""
+    shares = normalize(known.counts / known.exposures + THRESHOLDS.off_counts, "l1")
+    return np.argmax(cells.values @ np.log(shares).T, axis=1)
+
+
+def _too_far(separations: Table, types: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Mark the groups that are as far from their nearest `types` as types are, or further than the others by a margin.
+
+    The median separation of the groups of other types shows how closely this query can be expected to fit.
+    """
+    # One imagined group that does not fit at all keeps a few cells from setting the standard.
+    candidates, weights = np.r_[separations, np.inf], np.sqrt(np.r_[sizes, 2 * THRESHOLDS.cells_per_component])
+    usual = [
+        np.quantile(candidates, 0.5, weights=weights * np.r_[types != own, True], method="inverted_cdf")
+        for own in types
+    ]
+    return separations > np.minimum(THRESHOLDS.type_separation, np.add(usual, THRESHOLDS.novel_margin))
 
 
 def novel_groups(
-    cells: Counts, labels: NDArray[np.intp], known: KnownStates, genes: NDArray[np.bool_]
+    cells: Counts, labels: NDArray[np.intp], known: Profiles, types: NDArray[np.intp]
 ) -> NDArray[np.bool_]:
-    """Mark the groups of cells, of bounded depth, that the merge rule would join with no known subtype."""
-    comparison = _Comparison(cells, labels, known, genes)
-    factors = comparison.factors(*comparison.judge(np.ones_like(comparison.counts)))
-    return comparison.judge(factors)[0]
+    """Mark the groups of cells, of bounded depth, that are of none of the `known` subtypes of these `types`."""
+    comparison, sizes = _Comparison(cells, labels, known), np.bincount(labels)
+    separations, nearest, changes = comparison.judge(np.zeros_like(comparison.rates))
+    # Only known cells of other types show the protocol's effect, so that no group explains itself away.
+    trust = ~_too_far(separations, types[nearest], sizes) * np.minimum(1, sizes / (2 * THRESHOLDS.cells_per_component))
+    teachers = (types[nearest, None] != types[nearest]) * trust
+    separations, nearest, _ = comparison.judge(comparison.effects(changes, nearest, teachers))
+    return _too_far(separations, types[nearest], sizes)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from sklearn.mixture import BayesianGaussianMixture
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._arrays.normalise import log_normalise
 from ..._arrays.sampling import probe_rows
 from ..._arrays.variable_genes import choose_depth, choose_genes
 from ..training import adam, train
@@ -21,22 +21,19 @@ from .config import Config
 from .consensus import Merger
 from .correction import Correction
 from .counts import Counts
-from .features import fit_scaling
+from .features import Features, centred_values
 from .fitted import LANDMARKS, Projection, Trained, TypeModel
 from .merging import Embedded
-from .mixture import Gaussians, likeliest
+from .mixture import Gaussians, likeliest, log_joint
 from .neighbours import neighbour_graph
 from .networks import (
     WEIGHT_DECAY,
-    Adversary,
     Decoder,
     Encoder,
     Layers,
     finite,
     network,
     poisson_loss,
-    prior_loss,
-    prior_tensors,
     start_at_mean,
 )
 
@@ -44,12 +41,39 @@ TERMS = ("expression", "batch", "prior", "adversarial", "adversary")
 BATCH_DIM = 2
 ADVERSARY_STEPS = 10
 # The paper gives none of these, and has no weights in its equation 4.
+LARGEST_INPUT = 10.0
 DROPOUT = 0.2
 BATCH_WEIGHT = 1000.0
 ADVERSARIAL_WEIGHT = 30.0
 PRETRAINING_FRACTION = 0.3
 LARGEST_GRADIENT = 1000.0
 VARIATIONAL_STEPS = 5
+
+
+def prior_tensors(gaussians: Gaussians, device: torch.device) -> list[Tensor]:
+    """Return the mixture as `prior_loss` takes it."""
+    return [torch.tensor(np.ascontiguousarray(part), device=device) for part in gaussians.coefficients()]
+
+
+def prior_loss(embedding: Tensor, prior: Sequence[Tensor]) -> Tensor:
+    """Return a cell's mean negative log-density under the mixture."""
+    return -log_joint(embedding, *prior).logsumexp(dim=1).mean()
+
+
+class Adversary:
+    """A network that learns to tell a cell's batch from its embedding."""
+
+    def __init__(self, dim: int, n_batches: int, config: Config, device: torch.device) -> None:
+        self.network = network([dim, *config.adversary_sizes, n_batches], DROPOUT).to(device)
+        self.optimiser = adam(self.network.parameters(), config.learning_rate, device, weight_decay=WEIGHT_DECAY)
+
+    def update(self, embedding: Tensor, batches: Tensor) -> Tensor:
+        """Take one step with the encoder frozen, and return the loss."""
+        loss = functional.cross_entropy(self.network(embedding.detach()), batches)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        return loss.detach()
 
 
 class PaperTrainer:
@@ -68,7 +92,7 @@ class PaperTrainer:
         start_at_mean(self.decoder, targets, len(targets))
         self.networks = nn.ModuleList([self.encoder, self.decoder, self.batch_decoder])
         self.optimiser = adam(self.networks.parameters(), config.learning_rate, device, weight_decay=WEIGHT_DECAY)
-        self.adversary = Adversary(self.dim, n_batches, config, device, DROPOUT)
+        self.adversary = Adversary(self.dim, n_batches, config, device)
 
         size = min(len(inputs), config.truncation)
         self.mixture = BayesianGaussianMixture(
@@ -156,9 +180,10 @@ def fit_paper(
     """Train a free autoencoder against the adversary, and take the components of its prior as the clusters."""
     genes = choose_genes(counts.values, counts.design.batches, "dacal") if genes is None else genes
     depth, counts = choose_depth(counts.values, "dacal"), counts.only(genes)
-    features = fit_scaling(counts, depth, power=1)
-    targets = log_normalise(counts.values, depth, totals=counts.totals).toarray()
-    arrays = features(counts), targets, counts.design.batches.astype(np.int64)
+    centred, mean = centred_values(counts, "rna", depth)
+    deviations = centred.std(axis=0)
+    features = Features(depth, mean, np.where(deviations > 1e-5, deviations, 1), clip=LARGEST_INPUT)
+    arrays = features(counts), (centred + mean).clip(0), counts.design.batches.astype(np.int64)
     inputs, values, batches = (torch.as_tensor(array, device=device) for array in arrays)
     trainer = PaperTrainer(inputs, values, batches, config, seed)
     history = trainer.run()

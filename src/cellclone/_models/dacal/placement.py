@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.neighbors import NearestNeighbors
 
 from ..._arrays.labels import indicator, members
 from .alignment import Offsets, Points, align
@@ -17,6 +16,7 @@ from .config import THRESHOLDS
 from .consensus import mixture_size
 from .fitted import TypeModel
 from .mixture import Gaussians, fit_mixture, log_joint, softmax
+from .neighbours import nearest
 from .networks import Encoder
 
 # So few that a type with a handful of cells in the reference keeps its own.
@@ -48,8 +48,7 @@ class Landmarks:
 
     def nearest(self, embedding: Points) -> Points:
         """Return the mean point of each cell's nearest landmarks."""
-        search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points)), algorithm="brute")
-        return self.points[search.fit(self.embedding).kneighbors(embedding, return_distance=False)].mean(axis=1)
+        return self.points[nearest(embedding, self.embedding, _NEIGHBOURS)].mean(axis=1)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays.labels import indicator, sum_by_label
+from ..._arrays.labels import contingency, sum_by_label
 from ..._arrays.normalise import scale_rows
 from ..serialise import stored
 from .config import THRESHOLDS
@@ -13,7 +13,7 @@ from .counts import Counts
 
 # Read counts beyond this depth repeat molecules, and would outweigh the UMI counts of other batches.
 _DEEPEST = 5000.0
-PSEUDOCOUNT = 5.0
+_PSEUDOCOUNT = 5.0
 _FACTOR_ROUNDS = 4
 
 
@@ -25,7 +25,7 @@ def at_bounded_depth(counts: Counts) -> Counts:
 
 def _depths(counts: Counts, labels: NDArray[np.integer]) -> NDArray[np.float32]:
     """Return the total counts of each group in each batch."""
-    return (indicator(labels).multiply(counts.totals) @ indicator(counts.design.batches).T).toarray()
+    return contingency(labels, counts.design.batches, counts.totals).astype(np.float32)
 
 
 def batch_factors(counts: Counts, labels: NDArray[np.integer]) -> NDArray[np.float32]:
@@ -34,8 +34,13 @@ def batch_factors(counts: Counts, labels: NDArray[np.integer]) -> NDArray[np.flo
     depths, factors = _depths(counts, labels), np.ones_like(by_batch)
     for _ in range(_FACTOR_ROUNDS):
         expected = depths.T @ (by_group / np.maximum(depths @ factors, 1e-6))
-        factors = (by_batch + PSEUDOCOUNT) / (expected + PSEUDOCOUNT)
+        factors = (by_batch + _PSEUDOCOUNT) / (expected + _PSEUDOCOUNT)
     return factors
+
+
+def log2_levels(rates: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return the log2 of counts per cell, with a floor below which a gene is simply off."""
+    return np.log2(rates + THRESHOLDS.off_counts)
 
 
 @dataclass(frozen=True)
@@ -53,17 +58,16 @@ class Profiles:
         exposures = _depths(counts, labels) @ factors / counts.totals.mean()
         return cls(sum_by_label(counts.values, labels), exposures, np.bincount(labels).astype(np.float32))
 
+    def only(self, genes: NDArray[np.bool_]) -> "Profiles":
+        """Keep some genes."""
+        return Profiles(self.counts[:, genes], self.exposures[:, genes], self.sizes)
+
     def __getitem__(self, groups: int | NDArray[np.integer]) -> "Profiles":
         return Profiles(self.counts[groups], self.exposures[groups], np.asarray(self.sizes[groups]))
 
-    def summed(self, parents: NDArray[np.integer]) -> "Profiles":
-        """Add up the groups that share a parent."""
-        summing = indicator(parents)
-        return Profiles(summing @ self.counts, summing @ self.exposures, summing @ self.sizes)
-
-    def log2_levels(self) -> NDArray[np.float32]:
-        """Return each gene's log2 counts per cell."""
-        return np.log2(self.counts / self.exposures + THRESHOLDS.off_counts)
+    def log2_levels(self) -> NDArray[np.floating]:
+        """Return the level of each gene in each group."""
+        return log2_levels(self.counts / self.exposures)
 
     def log2_variances(self) -> NDArray[np.floating]:
         """Return the sampling variance of `log2_levels`, from counting and from the spread between cells."""

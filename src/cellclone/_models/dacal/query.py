@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ..._arrays.normalise import detections
 from ..._settings import progress
 from ..threads import one_blas_thread
 from .alignment import Points
@@ -15,7 +16,7 @@ from .config import THRESHOLDS
 from .counts import Counts, Design, Panel, Selection
 from .fitted import LANDMARKS, Projection, TypeModel
 from .model import Prediction
-from .novelty import KnownStates, novel_groups
+from .novelty import nearest_subtypes, novel_groups
 from .placement import Landmarks, fit_placement, paired_offsets
 from .profiles import at_bounded_depth
 from .query_groups import fit_groups
@@ -40,7 +41,7 @@ def _padding(counts: Counts, rates: NDArray[np.floating]) -> NDArray[np.bool_]:
 
     A few cells, or one type, lack many genes by nature. Padding shows in those that any type would have shown.
     """
-    seen, n_cells, many = counts.values.sign().sum(axis=0), len(counts), THRESHOLDS.cells_per_component
+    seen, n_cells, many = detections(counts.values).sum(axis=0), len(counts), THRESHOLDS.cells_per_component
     absent = seen == 0
     expected = rates / (rates[:, ~absent].sum(axis=1, keepdims=True) + 1e-12) * counts.totals.mean()
     # The number of cells that should show each gene. Counts are taken as geometric, since they come in bursts.
@@ -83,21 +84,24 @@ def _projection_of_shared(model: TypeModel, shared: NDArray[np.bool_]) -> Projec
 
 
 def _judge_novelty(
-    sample: Counts,
-    types_of: Callable[[Counts], NDArray[np.intp]],
-    known: KnownStates,
-    modelled: NDArray[np.bool_],
-    panel: Panel,
-    seed: int,
-    device: torch.device,
+    model: TypeModel, query: Query, seed: int, device: torch.device
 ) -> tuple[NDArray[np.bool_], NoveltyRule]:
     """Return which sampled cells are novel, and the rule for any cell. Too few to cluster are grouped by type."""
+    assert model.profiles is not None
+    assert model.profile_types is not None
+    sample, known, types = query.sample, model.profiles.only(query.shared), model.profile_types
+    modelled = model.projection.modelled[query.shared]
+
+    def judge(labels: NDArray[np.intp], genes: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return novel_groups(at_bounded_depth(sample).only(genes), labels, known.only(genes), types)
+
     if len(sample) < 2 * THRESHOLDS.cells_per_component:
-        present, labels = np.unique(types_of(sample), return_inverse=True)
-        novel = novel_groups(at_bounded_depth(sample), labels, known, modelled)
-        return novel[labels], lambda counts: np.isin(types_of(counts), present[novel])
+        present, labels = np.unique(types[nearest_subtypes(sample, known)], return_inverse=True)
+        novel = judge(labels, modelled)
+        return novel[labels], lambda counts: np.isin(types[nearest_subtypes(counts, known)], present[novel])
+    panel = Panel.of([model.projection.features.assay], [model.genes[query.shared]])
     groups, labels = fit_groups(sample, panel, seed, device)
-    novel = novel_groups(at_bounded_depth(sample), labels, known, modelled | groups.projection.modelled)
+    novel = judge(labels, modelled | groups.projection.modelled)
     if novel.all() or not novel.any():
         return novel[labels], lambda counts: np.full(len(counts), novel[0])
     return novel[labels], lambda counts: novel[groups(counts, device)]
@@ -130,13 +134,8 @@ def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -
         # The paper's encoder knows only the reference's batches, so the query enters as the first of them.
         return projection(replace(counts, design=Design.of_batches(np.zeros(len(counts), np.intp))), device)
 
-    def types_of(counts: Counts) -> NDArray[np.intp]:
-        return model.classifier.type_of_subtype[model.classify(project(counts), device)[1]]
-
-    sample, known = query.sample, KnownStates.of(model, landmarks, query.shared, device)
-    panel = Panel.of([projection.features.assay], [model.genes[query.shared]])
-    novel, is_novel = _judge_novelty(sample, types_of, known, projection.modelled, panel, seed, device)
-    points, batches = project(sample), sample.design.batches
+    novel, is_novel = _judge_novelty(model, query, seed, device)
+    points, batches = project(query.sample), query.sample.design.batches
     place = _placer(model, landmarks, points, batches, novel, device)
     # Judging a cell takes as long as placing it, so that is done only in the subtypes where novel cells were seen.
     suspect = model.classify(place(points, batches), device)[1][novel]

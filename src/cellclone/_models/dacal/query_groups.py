@@ -40,13 +40,13 @@ class QueryGroups:
 def fit_groups(counts: Counts, panel: Panel, seed: int, device: torch.device) -> tuple[QueryGroups, NDArray[np.intp]]:
     """Find subtypes as a fit does, but with means of neighbours for the trained network. Return the cells' too."""
     reduced, correction = corrected_assay(counts, None, panel, Config())
-    encoder = untrained_encoder(reduced.points, device)
+    encoder = untrained_encoder(reduced.points)
     points = encoder(reduced.points, device)
     graph = neighbour_graph(points)
     cells = Embedded(points, graph, graph @ points, reduced.decoded, reduced.islands)
 
     size = mixture_size(len(counts), THRESHOLDS.components)
-    labels = over_cluster(cells.embedding, size, Config.alpha, np.random.default_rng(seed))
+    labels = over_cluster(cells.embedding, size, Config.alpha, seed)
     linkage, separation = Merger(cells, labels)(labels)
     has_states = separation > THRESHOLDS.state_separation
     groups = cut(linkage, count_above(linkage, 1 - THRESHOLDS.same_subtype) if has_states else 1)

@@ -5,12 +5,14 @@ the cells of that cluster alone it stands out. These steps only propose axes; th
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._arrays.labels import mean_by_label, members
 from ..._arrays.pca import principal_components
+from ..runtime import parallel_map
 from .config import THRESHOLDS, Config
 from .mixture import fit_mixture, likeliest
 
@@ -25,10 +27,10 @@ def _marker_axes(residuals: Values) -> Iterator[Values]:
     """Divide a cluster on its own principal components, and yield an axis for each part that stands clear of it."""
     scores, variances, _ = principal_components(residuals, THRESHOLDS.local_axes, seed=0)
     # The largest variances of noise are all alike.
-    n_spikes = int(np.sum(variances > THRESHOLDS.spike * variances[-1]))
+    n_spikes = int(np.sum(variances > (1 + THRESHOLDS.spike) * variances[-1]))
     if not n_spikes:
         return
-    gene_variances = residuals.var(axis=0)
+    gene_variances = np.einsum("ij,ij->j", residuals, residuals) / len(residuals)
     for part in sorted(_parts(scores[:, :n_spikes], n_spikes + 2), key=len)[:-1]:
         if len(part) < THRESHOLDS.neighbours:
             continue
@@ -43,18 +45,26 @@ def _marker_axes(residuals: Values) -> Iterator[Values]:
             yield axis
 
 
-def with_rare_axes(values: Values, axes: Values, batches: NDArray[np.integer]) -> Values:
-    """Return `axes` with an orthonormal column added for each group of cells that they leave unexplained."""
-    scores, extended = values @ axes, axes
+def with_rare_axes(
+    values: Values, scale: Values, axes: Values, weights: Values, batches: NDArray[np.integer]
+) -> Values:
+    """Return the weighted `axes` of `values / scale`, and one more for each group that they leave unexplained."""
+    extended, n_clusters = axes * weights, len(values) // THRESHOLDS.local_cells
     # Among fewer cells, a group large enough to be a type earns a principal component of its own.
-    n_clusters = len(values) // THRESHOLDS.local_cells
-    for rows in _parts(scores, n_clusters) if n_clusters > 1 else ():
-        if len(rows) <= 2 * THRESHOLDS.local_axes:
-            continue
-        residuals = values[rows] - scores[rows] @ axes.T
+    if n_clusters < 2:
+        return extended
+    scores = values @ (extended / scale[:, None])
+
+    def search(rows: NDArray[np.intp]) -> list[Values]:
+        residuals = values[rows]
+        residuals /= scale
+        residuals -= scores[rows] @ axes.T
         residuals -= mean_by_label(residuals, batches[rows])[batches[rows]]
-        for axis in _marker_axes(residuals):
-            unseen = axis - extended @ (extended.T @ axis)
-            if unseen @ unseen > axis @ axis / 2 and extended.shape[1] < axes.shape[1] + 2 * THRESHOLDS.most_axes:
-                extended = np.column_stack([extended, unseen / np.linalg.norm(unseen)])
+        return list(_marker_axes(residuals))
+
+    clusters = [rows for rows in _parts(scores, n_clusters) if len(rows) > 2 * THRESHOLDS.local_axes]
+    for axis in chain.from_iterable(parallel_map(search, clusters)):
+        unseen = axis - extended @ (extended.T @ axis)
+        if unseen @ unseen > axis @ axis / 2 and extended.shape[1] < axes.shape[1] + 2 * THRESHOLDS.most_axes:
+            extended = np.column_stack([extended, unseen / np.linalg.norm(unseen)])
     return extended

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..._arrays.labels import members, sum_by_label
+from ..._arrays.normalise import detections
 from ..._settings import logger
 from ..ranks import shared_map
 from ..sample import draw_sample
@@ -43,7 +44,7 @@ def measured_genes(
     sizes = np.bincount(batches)[:, None]
     if len(sizes) == 1:
         return np.ones(counts.shape[1], bool)
-    detected = sum_by_label(counts.sign(), batches)
+    detected = sum_by_label(detections(counts), batches)
     absent = detected == 0
     rates = detected.sum(axis=0) / np.maximum((sizes * ~absent).sum(axis=0), 1)
     # In a batch of a few cells, even a common gene can be absent by chance.

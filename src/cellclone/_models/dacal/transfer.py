@@ -6,11 +6,11 @@ from sklearn.linear_model import LogisticRegression
 
 from ..._arrays.blocks import row_slices
 from ..._arrays.sampling import sample_by_group
-from .features import CACHED_ENTRIES
+from .factors import CACHED_ENTRIES
 from .fitted import LANDMARKS
 
 # It scales the weights of the cells, since versions of scikit-learn name the penalty differently.
-_INVERSE_PENALTY = 0.2
+_INVERSE_PENALTY = 0.5
 
 
 def transfer_labels(

@@ -12,9 +12,9 @@ from scipy import linalg, special
 
 from .arrays import Floats
 from .scores import N_COMMON_COVARIATES, Scorer, Scores, orthonormal
+from .thresholds import THRESHOLDS
 
 _N_NULL_PROFILES = 96
-_FALSE_LINK_RATE = 1e-3
 
 
 def null_directions(scorer: Scorer, profiles: Floats) -> tuple[Floats, Floats]:
@@ -87,7 +87,7 @@ class CalibratedScores:
         variances = np.maximum(variances, noise)
 
         # No factor reaches this squared loading by chance, in null variances.
-        limit = special.chdtri(max(basis.shape[1], 1), _FALSE_LINK_RATE / len(kept))
+        limit = special.chdtri(max(basis.shape[1], 1), THRESHOLDS.false_link_rate / len(kept))
         is_latent = kept >= scores.covariates.shape[1] - scorer.axes.shape[1]
         n_known = int(np.count_nonzero(~is_latent))
         linked = is_latent & (np.square(loadings @ basis).sum(axis=1) > limit * variances)

@@ -9,9 +9,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from .arrays import Floats
-from .mixture import USUAL_RESPONSE, Mixture
+from .mixture import Mixture
 from .ratios import Deviations
 from .scores import CountSample, Scorer
+from .thresholds import THRESHOLDS
 
 _LEAST_RATIO = 0.15
 
@@ -105,8 +106,11 @@ class DosageClassifier:
         weights = scores.weights[:, None]
         seen = (scores.values - scores.covariates @ self.nuisance) / self.scorer.scales
         # A window's change comes from the part of its genes that follow dosage, whose own ratios are these.
-        ratios = np.maximum(1 + self.changes / USUAL_RESPONSE, _LEAST_RATIO)
-        slopes, offsets = USUAL_RESPONSE * np.log(ratios), USUAL_RESPONSE**2 * (ratios - 1 - np.log(ratios))
+        ratios = np.maximum(1 + self.changes / THRESHOLDS.usual_response, _LEAST_RATIO)
+        slopes, offsets = (
+            THRESHOLDS.usual_response * np.log(ratios),
+            THRESHOLDS.usual_response**2 * (ratios - 1 - np.log(ratios)),
+        )
         fits = seen @ (slopes * self.precisions).T - weights * (offsets @ self.precisions)
         log_priors = scores.batches @ self.log_priors
         log_priors += weights * (scores.covariates @ self.slopes - weights * self.offsets)

@@ -20,6 +20,7 @@ from .model import DnaClones, fit, predict
 from .ratios import capped_ratios, damped_weights, molecule_count
 from .responses import LEVELS
 from .scores import LEAST_COPIES, batch_indicators, depth_range, known_covariates, orthonormal
+from .thresholds import THRESHOLDS
 
 KINDS = ["none", "dosage", "other", "unplaced"]
 _N_FOLDS = 5
@@ -28,9 +29,6 @@ _LEAST_DETECTED = 10
 _LEAST_DETECTED_SHARE = 0.01
 # A contrast between clones needs the information of this many sure cells.
 _FEWEST_CELLS = 3.0
-_WITHIN_CLONE_SHARE = 0.9
-# With many cells even a slight departure from dosage is significant.
-_MOSTLY_EXPLAINED = 0.8
 _RISE_LEVEL = 0.05
 
 
@@ -82,7 +80,7 @@ def _within_clones(latent: Floats, memberships: Floats) -> Floats:
     """Keep the factors that vary almost wholly within clones; the others are differences to be found."""
     centred = latent - latent.mean(axis=0)
     between = np.square(orthonormal(memberships).T @ centred).sum(axis=0)
-    return centred[:, between < (1 - _WITHIN_CLONE_SHARE) * np.square(centred).sum(axis=0)]
+    return centred[:, between < (1 - THRESHOLDS.within_clone_share) * np.square(centred).sum(axis=0)]
 
 
 class _Design(NamedTuple):
@@ -186,7 +184,7 @@ def _kinds(table: pd.DataFrame, unplaced: NDArray[np.bool_], fdr: float) -> pd.C
     differs = table["q_value"].to_numpy() < fdr
     beyond = differs & ~unplaced
     beyond[beyond] = stats.false_discovery_control(table["p_beyond_dosage"][beyond]) < fdr
-    beyond &= table["explained"].to_numpy() < _MOSTLY_EXPLAINED
+    beyond &= table["explained"].to_numpy() < THRESHOLDS.mostly_explained
     rises = table["p_rise"].to_numpy() < 2 * _RISE_LEVEL
     return pd.Categorical(
         np.select([~differs, unplaced, rises & ~beyond], ["none", "unplaced", "dosage"], "other"), KINDS

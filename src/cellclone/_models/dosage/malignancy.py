@@ -12,20 +12,14 @@ from .calibration import null_directions, null_variances
 from .references import Pseudobulks, References
 from .scores import CountSample, ScoredSample, Scorer, Scores
 from .segments import Segmenter
+from .thresholds import THRESHOLDS
 
 _MOST_GROUPS = 30
 _GROUP_DENSITY = 0.4
-# Neighbouring genes differ together from the nearest normal types, also without any change of dose.
-REFERENCE_INFLATION = 1.5
-LEAST_LOG_CHANGE = 0.15
 _LEAST_WINDOW_VARIANCE = 1e-3
 # A short arm has 2% of the genes.
 _ARM_WINDOWS = 8
 _LARGEST_LAG = 5
-# The root mean square log ratio at which a group is as likely malignant as not, by each of two estimates.
-_SEGMENT_THRESHOLD = 0.07
-_COVARIANCE_THRESHOLD = 0.085
-_ANEUPLOIDY_DOUBT = 0.08
 _NEGLIGIBLE = 0.01
 _PRIOR_STEPS = 20
 
@@ -60,7 +54,7 @@ def _aneuploidy(logs: Floats, precisions: Floats, chromosomes: NDArray[np.intege
     windows, to which the noise of single genes adds nothing.
     """
     segmenter = Segmenter(chromosomes, precisions, _ARM_WINDOWS)
-    segments = segmenter.fit(logs, _LEAST_WINDOW_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
+    segments = segmenter.fit(logs, _LEAST_WINDOW_VARIANCE, THRESHOLDS.reference_inflation, THRESHOLDS.least_log_change)
     centred = logs - logs.mean(axis=1, keepdims=True)
     products = [
         (centred[:, lag:] * centred[:, :-lag])[:, chromosomes[lag:] == chromosomes[:-lag]]
@@ -69,8 +63,8 @@ def _aneuploidy(logs: Floats, precisions: Floats, chromosomes: NDArray[np.intege
     # With few genes the covariance is itself noisy, so only what exceeds its standard error counts.
     pairs = np.hstack([*products, np.zeros((len(logs), 1))])
     covariances = pairs.mean(axis=1) - pairs.std(axis=1) / np.sqrt(pairs.shape[1])
-    by_covariance = np.sqrt(np.maximum(covariances, 0)) / _COVARIANCE_THRESHOLD
-    return np.maximum(segments.std(axis=1) / _SEGMENT_THRESHOLD, by_covariance)
+    by_covariance = np.sqrt(np.maximum(covariances, 0)) / THRESHOLDS.covariance_aneuploidy
+    return np.maximum(segments.std(axis=1) / THRESHOLDS.segment_aneuploidy, by_covariance)
 
 
 @dataclass(frozen=True)
@@ -102,8 +96,10 @@ class Malignancy:
         centres, groups = expression_groups(scored, seed)
         bulks = Pseudobulks.of(scored.sample.counts[:, scorer.genes], groups)
         logs, precisions = references.log_ratios(bulks, scorer.genes, scorer.windows)
-        reliabilities = expit((_aneuploidy(logs, precisions, scorer.chromosomes) - 1) / _ANEUPLOIDY_DOUBT)
-        segments = Segmenter(scorer.chromosomes, precisions).fit(logs, _LEAST_WINDOW_VARIANCE, 1.0, LEAST_LOG_CHANGE)
+        reliabilities = expit((_aneuploidy(logs, precisions, scorer.chromosomes) - 1) / THRESHOLDS.aneuploidy_doubt)
+        segments = Segmenter(scorer.chromosomes, precisions).fit(
+            logs, _LEAST_WINDOW_VARIANCE, 1.0, THRESHOLDS.least_log_change
+        )
         aneuploid = segments.any(axis=1) & (reliabilities > _NEGLIGIBLE)
 
         members = indicator(groups)

@@ -12,10 +12,8 @@ from scipy.special import logsumexp, softmax
 from .arrays import Floats
 from .calibration import CalibratedScores
 from .scores import Scorer, Scores
+from .thresholds import THRESHOLDS
 
-# One copy in five, in a window where half of the genes follow dosage.
-LEAST_CHANGE = 0.1
-USUAL_RESPONSE = 0.6
 _RESPONSE_RANGE = (0.1, 1.25)
 _STEPS = 10
 _START_STEPS = 15
@@ -53,9 +51,11 @@ class Mixture:
     @classmethod
     def start(cls, scorer: Scorer, scores: Scores, doses: Floats, pseudocounts: Floats) -> "Mixture":
         """Start with the usual response, and with every cell as likely in one class as in another."""
-        data = CalibratedScores.of(scorer, scores, USUAL_RESPONSE * doses)
+        data = CalibratedScores.of(scorer, scores, THRESHOLDS.usual_response * doses)
         even = np.full((len(scores.values), len(doses)), 1 / len(doses), np.float32)
-        return cls(scorer, data, doses, USUAL_RESPONSE, np.zeros_like(doses), pseudocounts.astype(np.float32), even)
+        return cls(
+            scorer, data, doses, THRESHOLDS.usual_response, np.zeros_like(doses), pseudocounts.astype(np.float32), even
+        )
 
     def calibrated(self, scores: Scores | None = None) -> "Mixture":
         """Calibrate again after the classes have changed, or for other `scores`."""
@@ -129,7 +129,7 @@ class Mixture:
         departures = sums - precisions[:, None] * self.scorer.means(self.response * self.doses)
         # One cell that shows no change keeps a class without cells at rest.
         ratios = departures / (precisions[:, None] + 1) / self.scorer.scales
-        changes = self.scorer.segments(ratios, 1 / (precisions + 1), data.inflation, LEAST_CHANGE)
+        changes = self.scorer.segments(ratios, 1 / (precisions + 1), data.inflation, THRESHOLDS.least_change)
         # What most classes share belongs to the baseline.
         shared = np.quantile(changes, 0.5, axis=0, weights=np.sqrt(precisions) + 1e-6, method="inverted_cdf")
         return replace(self, changes=changes - shared)

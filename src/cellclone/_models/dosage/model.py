@@ -24,12 +24,11 @@ from .mixture import Mixture, best_start
 from .novel import with_novel_clones
 from .responses import fit_responses, with_responses
 from .scores import LEAST_COPIES, CountSample, ScoredSample, batch_indicators
+from .thresholds import THRESHOLDS
 
 _SAMPLE_CELLS = 5000
 _MOST_BATCHES = 500
 _NORMAL_PSEUDOCOUNT = 0.2
-_LEAST_EVIDENCE = 15.0
-_LEAST_EVIDENCE_PER_CELL = 0.02
 _RESPONSE_ROUNDS = 3
 # It is finite so that merged clones can take its mean.
 _UNLIMITED = 1e12
@@ -222,7 +221,7 @@ def _dna_scatter(mixture: Mixture, dna: DnaClones) -> Floats | None:
 
 def _shows_dosage(mixture: Mixture) -> bool:
     """Tell whether the evidence is beyond what slight faults of the model add up to."""
-    return mixture.evidence > _LEAST_EVIDENCE + _LEAST_EVIDENCE_PER_CELL * len(mixture.posterior)
+    return mixture.evidence > THRESHOLDS.least_evidence + THRESHOLDS.least_evidence_per_cell * len(mixture.posterior)
 
 
 def _summary(mixture: Mixture, scored: ScoredSample, classes: NDArray[np.intp], dna: DnaClones) -> DosageSummary:

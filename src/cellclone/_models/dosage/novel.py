@@ -8,13 +8,8 @@ from scipy.spatial.distance import cdist
 
 from .arrays import Floats
 from .mixture import Mixture
-from .search import LEAST_SEPARATION, find_clones
-
-# How far a group may lie from its clone's profile, in distances from that clone to the next.
-_FARTHEST_OFFSET = 1.5
-# A clone's DNA cells must hold a subclone at this part of its fraction in the RNA, and beyond the errors of calls.
-_LEAST_AGREEMENT = 0.8
-_LEAST_SUBCLONE = 0.2
+from .search import find_clones
+from .thresholds import THRESHOLDS
 
 
 def _clones_of_groups(found: Mixture, clones: Floats, spreads: Floats) -> NDArray[np.intp]:
@@ -29,7 +24,9 @@ def _clones_of_groups(found: Mixture, clones: Floats, spreads: Floats) -> NDArra
     hosts = np.append(numbers, distances[len(clones) :].argmin(axis=1))
     offsets = distances[np.arange(len(hosts)), hosts]
     neighbours = np.min(cdist(clones, clones), axis=1, where=numbers[:, None] != numbers, initial=np.inf)
-    limits = _FARTHEST_OFFSET * np.maximum(neighbours, LEAST_SEPARATION * np.sqrt(found.data.inflation))
+    limits = THRESHOLDS.farthest_offset * np.maximum(
+        neighbours, THRESHOLDS.least_separation * np.sqrt(found.data.inflation)
+    )
 
     nearest = np.where(hosts == numbers[:, None], offsets, np.inf).argmin(axis=1)
     classes = np.full(len(hosts), -1)
@@ -40,7 +37,7 @@ def _clones_of_groups(found: Mixture, clones: Floats, spreads: Floats) -> NDArra
         in_dna = np.sum(spreads * differences, axis=1) / (np.sum(differences**2, axis=1) + 1e-9)
         clone = in_dna.argmax()
         in_rna = found.sizes[group] / (totals[clone] + found.sizes[group] * (clone != hosts[group]))
-        if in_dna[clone] >= max(_LEAST_AGREEMENT * in_rna, _LEAST_SUBCLONE):
+        if in_dna[clone] >= max(THRESHOLDS.least_agreement * in_rna, THRESHOLDS.least_subclone):
             classes[group] = clone
     return classes
 

@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats
-from .malignancy import LEAST_LOG_CHANGE, REFERENCE_INFLATION
-from .mixture import LEAST_CHANGE, USUAL_RESPONSE
 from .segments import Segmenter
+from .thresholds import THRESHOLDS
 
 _SMOOTHED_WINDOWS = 3
 _LEAST_RATIO = 0.05
@@ -19,7 +18,7 @@ def cell_copies(ratios: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.
     places = np.arange(len(chromosomes))
     near = (np.abs(places[:, None] - places) <= _SMOOTHED_WINDOWS) & (chromosomes[:, None] == chromosomes)
     smoothed = np.asarray(ratios, np.float32) @ (near / near.sum(axis=0)).astype(np.float32)
-    return np.maximum(2 + (smoothed - 1) * (2 / USUAL_RESPONSE), 0, dtype=np.float32)
+    return np.maximum(2 + (smoothed - 1) * (2 / THRESHOLDS.usual_response), 0, dtype=np.float32)
 
 
 def doublet_sources(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[np.intp]:
@@ -28,7 +27,7 @@ def doublet_sources(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[
     Doublets with normal cells, and cells with much ambient RNA, show all of a clone's events at a part of their size.
     """
     segmenter = Segmenter(chromosomes, np.ones(len(chromosomes)))
-    profiles = segmenter.fit(means, _LEAST_VARIANCE, REFERENCE_INFLATION, LEAST_LOG_CHANGE)
+    profiles = segmenter.fit(means, _LEAST_VARIANCE, THRESHOLDS.reference_inflation, THRESHOLDS.least_log_change)
     profiles -= profiles.mean(axis=1, keepdims=True)
     sources = np.arange(len(means))
     for clone in np.argsort(-profiles.std(axis=1)):
@@ -37,7 +36,9 @@ def doublet_sources(means: Floats, chromosomes: NDArray[np.integer]) -> NDArray[
         weaker = np.flatnonzero((lost > _LEAST_NORMAL_FRACTION) & (sources == np.arange(len(means))))
         if sources[clone] == clone and len(weaker):
             rest = differences[weaker] - np.outer(lost[weaker], profiles[clone])
-            own_events = segmenter.fit(rest, _LEAST_VARIANCE, REFERENCE_INFLATION, LEAST_CHANGE).any(axis=1)
+            own_events = segmenter.fit(
+                rest, _LEAST_VARIANCE, THRESHOLDS.reference_inflation, THRESHOLDS.least_change
+            ).any(axis=1)
             sources[weaker[~own_events]] = clone
     return sources
 
@@ -56,11 +57,13 @@ def clone_states(
     levels, states, done = np.ones(logs.shape), np.full(logs.shape, 2, np.float32), [len(means)]
     for clone in np.argsort(-sizes, kind="stable"):
         parent = done[np.argmin(np.var(logs[done] - logs[clone], axis=1))]
-        least = LEAST_LOG_CHANGE if parent == len(means) else LEAST_CHANGE
+        least = THRESHOLDS.least_log_change if parent == len(means) else THRESHOLDS.least_change
         difference = logs[[clone]] - logs[parent]
-        change = segmenter.fit(difference, variances[clone] + variances[parent], REFERENCE_INFLATION, least)[0]
+        change = segmenter.fit(difference, variances[clone] + variances[parent], THRESHOLDS.reference_inflation, least)[
+            0
+        ]
         levels[clone] = levels[parent] * np.exp(change)
-        copies = np.abs(levels[clone] - levels[parent]) * (2 / USUAL_RESPONSE)
+        copies = np.abs(levels[clone] - levels[parent]) * (2 / THRESHOLDS.usual_response)
         # Expression cannot show that no copy is left.
         states[clone] = np.maximum(states[parent] + np.sign(change) * np.maximum(np.rint(copies), 1), 1)
         done.append(int(clone))

@@ -9,21 +9,11 @@ from scipy import linalg
 
 from .arrays import Floats
 from .calibration import null_directions
-from .mixture import LEAST_CHANGE, Mixture
+from .mixture import Mixture
 from .scores import Scorer
 from .segments import Runs, window_noise, window_starts
+from .thresholds import THRESHOLDS
 
-# Two clones lie this many standard deviations of a typical cell apart, so that nine cells in ten can be placed.
-LEAST_SEPARATION = 2.5
-# Segments hold only a part of a difference, so classes merge at a smaller distance than they split at.
-_LEAST_DISTANCE = 2.0
-# The log likelihood ratio by which two groups must beat one; the direction was chosen on the same cells.
-_LEAST_GAIN = 20.0
-# Taking out a latent factor that partly follows a split would take the split with it, so doubtful ones stay.
-_CHANCE_DEVIATIONS = 2.0
-_RECURRING_SHARE = 0.25
-_FEWEST_CELLS = 5
-_LEAST_SHARE = 0.01
 _MOST_NEW_CLONES = 30
 _MOST_ROUNDS = 8
 _N_PROPOSALS = 4
@@ -141,7 +131,9 @@ def _splits(scorer: Scorer, cells: _Residuals, fewest: float) -> list[_Split]:
         variances = 1 / (fractions * (1 - fractions) * (weights @ weights))
         members = (weights[:, None] * sides).T
         sums = members @ cells.values - (removed * (members @ cells.factors)) @ cells.loadings
-        differences = scorer.segments(variances[:, None] * sums / scorer.scales, variances, inflation, LEAST_CHANGE)
+        differences = scorer.segments(
+            variances[:, None] * sums / scorer.scales, variances, inflation, THRESHOLDS.least_change
+        )
         if not (found := differences.any(axis=1)).any():
             return []
         differences, sides = differences[found], sides[:, found]
@@ -151,11 +143,13 @@ def _splits(scorer: Scorer, cells: _Residuals, fewest: float) -> list[_Split]:
             inflation = max(float(np.square(left).sum()) / max(left.size, 1), 1.0)
         directions = scorer.means(differences)
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        removed = np.square(directions @ cells.loadings.T) < _CHANCE_DEVIATIONS**2 * inflation * chance
+        removed = np.square(directions @ cells.loadings.T) < THRESHOLDS.chance_deviations**2 * inflation * chance
         sides, gains, separations = _two_groups(cells.along(directions, removed), weights, sides)
     larger = sides.mean(axis=0) > 0.5
     differences[larger], sides[:, larger] = -differences[larger], 1 - sides[:, larger]
-    holds = (gains >= _LEAST_GAIN) & (separations >= LEAST_SEPARATION) & (sides.sum(axis=0) >= fewest)
+    holds = (
+        (gains >= THRESHOLDS.least_gain) & (separations >= THRESHOLDS.least_separation) & (sides.sum(axis=0) >= fewest)
+    )
     return [_Split(differences[k], sides[:, k], removed[k]) for k in np.argsort(-gains) if holds[k]]
 
 
@@ -164,7 +158,7 @@ def _recurs(mixture: Mixture, residuals: _Residuals, split: _Split, groups: list
     direction = mixture.scorer.means(split.difference[None])
     places = residuals.along(direction / np.linalg.norm(direction), split.removed)
     own, *others = (places[cells].var() / mixture.data.inflation - 1 for cells in groups)
-    return bool(others) and bool(np.median(others) > max(_RECURRING_SHARE * own, 1))
+    return bool(others) and bool(np.median(others) > max(THRESHOLDS.recurring_share * own, 1))
 
 
 def _split_classes(mixture: Mixture, fewest: float) -> Mixture | None:
@@ -198,7 +192,7 @@ def _needless_class(mixture: Mixture, n_known: int, fewest: float) -> int | None
     order = np.argsort(ranks, kind="stable")
     for place, label in enumerate(order[: min(len(sizes) - n_known, len(sizes) - 1)]):
         nearest = np.square(means[order[place + 1 :]] - means[label]).sum(axis=1).min()
-        if sizes[label] < fewest or nearest < _LEAST_DISTANCE**2 * mixture.data.inflation:
+        if sizes[label] < fewest or nearest < THRESHOLDS.least_distance**2 * mixture.data.inflation:
             return int(label)
     return None
 
@@ -215,7 +209,7 @@ def _settled(mixture: Mixture, n_known: int, fewest: float) -> Mixture:
 
 def find_clones(mixture: Mixture, n_known: int) -> Mixture:
     """Add classes until no split holds. The first `n_known` classes, which the DNA gave, are never dropped."""
-    fewest = max(_FEWEST_CELLS, _LEAST_SHARE * len(mixture.posterior))
+    fewest = max(THRESHOLDS.fewest_clone_cells, THRESHOLDS.least_clone_share * len(mixture.posterior))
     mixture = _settled(mixture, n_known, fewest)
     for _ in range(_MOST_ROUNDS):
         count = len(mixture.doses)

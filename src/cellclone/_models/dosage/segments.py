@@ -7,14 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats
+from .thresholds import THRESHOLDS
 
 _N_WINDOWS = 400
 _LEAST_WINDOW_GENES = 3
 _MOST_STEPS = 800
-# About the log of the number of possible segments, as in the modified BIC of Zhang and Siegmund (2007).
-_SEGMENT_COST = 8.0
-# Shorter runs cost more: they are many, and a few genes of a cell state can make one.
-_SHORT_RUN = 6
 _SPIKE_DEVIATIONS = 2.0
 _UNCAPPED_STEPS = 0.95
 _CAPPED_NORMAL_VARIANCE = 0.913
@@ -125,7 +122,7 @@ class Segmenter:
     @cached_property
     def _run_costs(self) -> Floats:
         lengths = self._run_sums(np.ones((1, len(self.precisions))))
-        return _SEGMENT_COST * np.maximum(_SHORT_RUN / np.maximum(lengths, 1), 1)
+        return THRESHOLDS.segment_cost * np.maximum(THRESHOLDS.short_segment / np.maximum(lengths, 1), 1)
 
     def _without_spikes(self, ratios: Floats, variances: Floats) -> Floats:
         """Draw single windows towards their neighbours: a cluster of related genes is no change of copy number."""

@@ -40,6 +40,12 @@ class Offsets:
     # Batches share an island if a chain of comparisons laid them on each other.
     islands: Rows
 
+    @classmethod
+    def none(cls, n_batches: int, dim: int) -> "Offsets":
+        """Return the offsets that move no cell."""
+        zeros = np.zeros((n_batches, dim), np.float32)
+        return cls(zeros, np.eye(dim, dtype=np.float32), zeros[:1], zeros[:, None], np.arange(n_batches))
+
     def gates(self, points: Points, batches: NDArray[np.integer]) -> Points:
         """Share each cell between the anchors."""
         placed = (points - self.shifts[batches]) @ self.metric
@@ -115,20 +121,76 @@ def _discounting_metric(shifts: Points, noise: float) -> Points:
     return axes * (discount + (1 - discount) / (1 + variances.clip(0) / discount**2)) / noise
 
 
-def _unrelated(link: _Link, smooth: Points, strength: float, differ_in_type: TypeTest) -> bool:
-    """Tell whether the paired cells of two batches are different populations, which no shift may lay on each other.
+class _Aligner:
+    """The `paired` cells of each batch, their neighbour `graph` within it, and the `smooth` means of the neighbours."""
 
-    A shift is a batch effect, whatever its genes, if it is small beside the variety of the paired cells, or if these
-    hold several types that all show it.
-    """
-    middles = (smooth[link.left] + smooth[link.right]) / 2
-    middles -= middles.mean(axis=0)
-    if np.linalg.norm(link.gaps(smooth).mean(axis=0)) <= max(1, strength) * np.sqrt(middles.var(axis=0).sum()):
-        return False
-    if not differ_in_type(link.left, link.right):
-        return False
-    half = middles @ principal_components(middles, 1, seed=0).axes[:, 0] > 0
-    return not all(differ_in_type(rows[half], rows[~half]) for rows in (link.left, link.right))
+    def __init__(self, points: Points, batches: NDArray[np.integer], strength: float, fixed_first: bool) -> None:
+        self.points, self.batches, self.leniency = points, batches, max(1, strength)
+        # Each of many batches is compared with several others, so it needs fewer cells in each comparison.
+        n_paired = THRESHOLDS.paired_cells // min(int(batches.max()) + 1, 2 * len(_RING_STEPS))
+        self.cells_of = [rows[probe_rows(len(rows), n_paired)] for rows in members(batches)]
+        self.paired, self.smooth = np.concatenate(self.cells_of), points.copy()
+        graphs = parallel_map(neighbour_graph, [points[rows] for rows in self.cells_of])
+        self.graph = sparse.block_diag(graphs, format="csr")
+        self.smooth[self.paired] = self.graph @ points[self.paired]
+        self.noise = float(np.sqrt(np.square(points - self.smooth)[self.paired].sum(axis=1).mean())) + 1e-6
+        self.ridge = np.full(len(self.cells_of), THRESHOLDS.offset_ridge)
+        if fixed_first:
+            self.ridge[0] = 1 / 1e-10
+
+    def shift(self, compared: list[tuple[int, int]]) -> tuple[Offsets, list[_Link]]:
+        """Give each batch one shift, and pair the cells again."""
+        links = _links(self.points, self.cells_of, compared)
+        left, right, weights = _pairs(links)
+        gaps = np.linalg.norm(self.smooth[left] - self.smooth[right], axis=1)
+        weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
+        shifts = _close_gaps(self.points, links, weights[:, None], self.ridge)[:, 0]
+        metric = _discounting_metric(shifts, self.noise)
+        linked = sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(shifts),) * 2)
+        islands = connected_components(linked, directed=False)[1]
+        offsets = replace(Offsets.none(*shifts.shape), shifts=shifts, metric=metric, islands=islands)
+        return offsets, _links((self.points - shifts[self.batches]) @ metric, self.cells_of, compared)
+
+    def unrelated(self, link: _Link, differ_in_type: TypeTest) -> bool:
+        """Tell whether the paired cells of two batches are different populations, which no shift may lay on each other.
+
+        A shift is a batch effect, whatever its genes, if it is small beside the variety of the paired cells, or if
+        these hold several types that all show it.
+        """
+
+        def differ(*sides: Rows) -> bool:
+            # Unrelated batches have too few pairs to show a marker, so the cells are judged with their neighbours.
+            return differ_in_type(*(self.paired[self.graph[np.isin(self.paired, rows)].indices] for rows in sides))
+
+        middles = (self.smooth[link.left] + self.smooth[link.right]) / 2
+        middles -= middles.mean(axis=0)
+        is_small = np.linalg.norm(link.gaps(self.smooth).mean(axis=0)) <= self.leniency * np.sqrt(middles.var(0).sum())
+        if is_small or not differ(link.left, link.right):
+            return False
+        half = middles @ principal_components(middles, 1, seed=0).axes[:, 0] > 0
+        return not all(differ(rows[half], rows[~half]) for rows in (link.left, link.right))
+
+    def with_local_offsets(self, offsets: Offsets, links: list[_Link]) -> Offsets:
+        """Close what the shifts left of the gaps at each anchor, except for gaps as wide as those between types."""
+        # Paired cells were chosen for being near, so the gaps are measured between their neighbourhoods.
+        shifted = self.smooth - offsets.shifts[self.batches]
+        placed = shifted @ offsets.metric
+        anchors = fit_mixture(placed[self.paired], THRESHOLDS.anchors, Config.alpha, seed=0).means
+        offsets = replace(offsets, anchors=anchors, local=np.zeros((len(self.cells_of), *anchors.shape), np.float32))
+        gates = offsets.gates(self.points, self.batches)
+        # The variety of the cells counts as no less than about the noise, or a lone type could have no gap at all.
+        variety = np.sqrt(placed[self.paired].var(axis=0).sum() + 2)
+        for round_ in range(THRESHOLDS.offset_rounds):
+            if round_:
+                moved = (self.points - offsets(self.points, self.batches)) @ offsets.metric
+                links = _links(moved, self.cells_of, [link.batches for link in links])
+            left, right, weights = _pairs(links)
+            gaps = np.linalg.norm(placed[left] - placed[right], axis=1) / variety
+            # Where even the typical pair is far apart, the batches differ in every type, and wide gaps are no warning.
+            weights *= below(gaps, max(THRESHOLDS.largest_gap, 1.5 * float(np.median(gaps))) * self.leniency)
+            by_anchor = weights[:, None] * (gates[left] + gates[right]) / 2
+            offsets = replace(offsets, local=_close_gaps(shifted, links, by_anchor, self.ridge))
+        return offsets
 
 
 def align(
@@ -144,72 +206,15 @@ def align(
     Every batch must have a cell. `differ_in_type` judges two sets of rows by their genes. With `fixed_first`, batch 0
     is a reference on which the others are laid.
     """
-    # Each of many batches is compared with several others, so it needs fewer cells in each comparison.
-    n_paired = THRESHOLDS.paired_cells // min(int(batches.max()) + 1, 2 * len(_RING_STEPS))
-    cells_of = [rows[probe_rows(len(rows), n_paired)] for rows in members(batches)]
-    shifts = np.zeros((len(cells_of), points.shape[1]), np.float32)
-    offsets = Offsets(
-        shifts, np.eye(points.shape[1], dtype=np.float32), shifts[:1], shifts[:, None], np.arange(len(shifts))
-    )
-    if len(cells_of) == 1 or strength == 0:
-        return offsets
-
-    paired, smooth = np.concatenate(cells_of), points.copy()
-    graphs = parallel_map(neighbour_graph, [points[rows] for rows in cells_of])
-    graph = sparse.block_diag(graphs, format="csr")
-    smooth[paired] = graph @ points[paired]
-    noise = float(np.sqrt(np.square(points - smooth)[paired].sum(axis=1).mean())) + 1e-6
-
-    ridge = np.full(len(cells_of), THRESHOLDS.offset_ridge)
-    if fixed_first:
-        ridge[0] = 1 / 1e-10
-
-    def shift(compared: list[tuple[int, int]]) -> tuple[Offsets, list[_Link]]:
-        """Give each batch one shift, and pair the cells again."""
-        links = _links(points, cells_of, compared)
-        left, right, weights = _pairs(links)
-        gaps = np.linalg.norm(smooth[left] - smooth[right], axis=1)
-        weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
-        shifts = _close_gaps(points, links, weights[:, None], ridge)[:, 0]
-        metric = _discounting_metric(shifts, noise)
-        links = _links((points - shifts[batches]) @ metric, cells_of, compared)
-        return replace(offsets, shifts=shifts, metric=metric), links
-
-    moved, links = shift(_compared_batches(len(cells_of), fixed_first))
-
-    def neighbourhoods_differ(*sides: Rows) -> bool:
-        """Judge the cells with their neighbours, since unrelated batches have too few pairs to show a marker."""
-        assert differ_in_type is not None
-        return differ_in_type(*(paired[graph[np.isin(paired, rows)].indices] for rows in sides))
-
-    compared = [
-        link.batches
-        for link in links
-        if not (differ_in_type and _unrelated(link, smooth, strength, neighbourhoods_differ))
-    ]
-    if not compared:
-        return offsets
-    offsets, links = (moved, links) if len(compared) == len(links) else shift(compared)
-    shifts = offsets.shifts
-    linked = sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(cells_of),) * 2)
-    offsets = replace(offsets, islands=connected_components(linked, directed=False)[1])
-
-    # Paired cells were chosen for being near, so the gaps are measured between their neighbourhoods.
-    shifted = smooth - shifts[batches]
-    placed = shifted @ offsets.metric
-    anchors = fit_mixture(placed[paired], THRESHOLDS.anchors, Config.alpha, seed=0).means
-    # The variety of the cells counts as no less than about the noise, or a lone type could have no gap at all.
-    variety = np.sqrt(placed[paired].var(axis=0).sum() + 2)
-    offsets = replace(offsets, anchors=anchors, local=np.zeros((len(shifts), *anchors.shape), np.float32))
-    gates = offsets.gates(points, batches)
-    for round_ in range(THRESHOLDS.offset_rounds):
-        if round_:
-            links = _links((points - offsets(points, batches)) @ offsets.metric, cells_of, compared)
-        left, right, weights = _pairs(links)
-        gaps = np.linalg.norm(placed[left] - placed[right], axis=1) / variety
-        # Where even the typical pair is far apart, the batches differ in every type, and wide gaps are no warning.
-        largest = max(THRESHOLDS.largest_gap, 1.5 * float(np.median(gaps))) * max(1, strength)
-        weights *= below(gaps, largest)
-        by_anchor = weights[:, None] * (gates[left] + gates[right]) / 2
-        offsets = replace(offsets, local=_close_gaps(shifted, links, by_anchor, ridge))
-    return replace(offsets, shifts=shifts * min(1, strength), local=offsets.local * min(1, strength))
+    n_batches = int(batches.max()) + 1
+    if n_batches == 1 or strength == 0:
+        return Offsets.none(n_batches, points.shape[1])
+    aligner = _Aligner(points, batches, strength, fixed_first)
+    offsets, links = aligner.shift(_compared_batches(n_batches, fixed_first))
+    related = [link.batches for link in links if not (differ_in_type and aligner.unrelated(link, differ_in_type))]
+    if not related:
+        return Offsets.none(n_batches, points.shape[1])
+    if len(related) < len(links):
+        offsets, links = aligner.shift(related)
+    offsets = aligner.with_local_offsets(offsets, links)
+    return replace(offsets, shifts=offsets.shifts * min(1, strength), local=offsets.local * min(1, strength))

@@ -29,6 +29,8 @@ class Components:
     n_subtypes: int = stored("n_subtypes")
     temperature: float = stored("temperature")
     heights_are_probabilities: bool = stored("heights_are_probabilities")
+    between_types: float = stored("between_types", default=THRESHOLDS.between_types)
+    most_doubt: float = stored("most_doubt", default=THRESHOLDS.most_doubt)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Classifier:
             return np.ones(used.sum(), np.float32)
         if self.type_of_subtype.max() == 0:
             # The states of a lone type may be types.
-            return np.full(used.sum(), 1 - THRESHOLDS.most_doubt * components.linkage[-1, 2], np.float32)
+            return np.full(used.sum(), 1 - components.most_doubt * components.linkage[-1, 2], np.float32)
         types, gaussians = self.type_of_subtype[self.subtype_of_component[used]], components.gaussians[used]
         weights = indicator(types).toarray() * np.exp(gaussians.log_weights)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -63,9 +65,9 @@ class Classifier:
         distances /= (weights * distances).sum(axis=1, keepdims=True) + len(components.whitening)
         heights = mean_by_label(squareform(cophenet(components.linkage))[np.ix_(used, used)], types)
         own, support = weights > 0, np.ones(len(types))
-        for remoteness, limit in ((heights / (1 - heights + 1e-6), 1), (distances, THRESHOLDS.between_types)):
+        for remoteness, limit in ((heights / (1 - heights + 1e-6), 1), (distances, components.between_types)):
             ratios = (remoteness * own).sum(axis=0) / (np.where(own, np.inf, remoteness).min(axis=0) + 1e-6)
-            support *= 1 - THRESHOLDS.most_doubt * ratios**2 / (ratios**2 + limit**2)
+            support *= 1 - components.most_doubt * ratios**2 / (ratios**2 + limit**2)
         return support.astype(np.float32)
 
     def __call__(self, embedding: NDArray[np.float32]) -> tuple[Labels, NDArray[np.float32]]:

@@ -16,7 +16,7 @@ class Config:
     preset: str = "default"
     correction: float = 1.0
     max_cells: int = 20_000
-    # `None` takes the principal components that stand above the noise.
+    # `None` takes the axes that stand above the noise.
     latent_dim: int | None = None
     hidden_sizes: Sequence[int] = (64,)
     adversary_sizes: Sequence[int] = (32,)
@@ -48,7 +48,7 @@ PRESETS = {
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The constants of the default method. `benchmarks/dacal_accuracy.py sensitivity` varies each of them."""
+    """The constants of the default method. `benchmarks/dacal_accuracy.py sensitivity` varies those of the types."""
 
     # A cell is too shallow if it has fewer counts than both this number and this fraction of its batch's depth.
     shallow_counts: float = 250.0
@@ -68,6 +68,7 @@ class Thresholds:
     rare_gap: float = 6.0
     neighbours: int = 10
 
+    # Alignment. The batches share these paired cells, and each cell may pair with this fraction of another batch's.
     paired_cells: int = 3000
     paired_fraction: float = 0.02
     anchors: int = 16
@@ -81,11 +82,13 @@ class Thresholds:
     unrelated_markers: float = 3.2
     strong_genes: int = 300
 
+    # Training.
     temperature: float = 0.2
     contrast_weight: float = 0.3
     input_noise: float = 0.7
     steps_per_epoch: int = 20
 
+    # The mixtures, and their merging.
     resamples: int = 6
     resampled_fraction: float = 0.8
     resampled_per_component: int = 200

@@ -37,7 +37,7 @@ FURTHER_TUMOURS = {
     "oligodendroglioma_rna": "cell_type",
     "lung_lines_rna": "clone",
 }
-# These act on subtypes, confidence, queries, empty droplets or padding, so they cannot move the ARI of these sets.
+# These act on subtypes, confidence, queries, empty droplets or padding, or are too small a count to scale.
 WITHOUT_EFFECT = (
     "same_subtype",
     "state_separation",
@@ -47,6 +47,7 @@ WITHOUT_EFFECT = (
     "shallow_counts",
     "shallow_fraction",
     "padded_fraction",
+    "offset_rounds",
 )
 SMALL_SETS = ("marrow_schlitzer", "liver_muris_senis", "melanoma_sade_feldman", "cellbench_rnamix", "lung_zilionis")
 

@@ -136,6 +136,13 @@ def test_another_tissue_is_novel_and_claims_no_probability(case, n_cells, seed):
     assert not obs.loc[obs["dacal_novel"], ["cell_type_probability", "dacal_confidence"]].to_numpy().any()
 
 
+def test_blood_is_novel_in_a_pancreas_that_has_macrophages(real):
+    reference, blood = real("rna/pancreas_multi")[::2].copy(), real("rna/pbmc_kang_ifnb")[::3]
+    for seed in range(2):
+        cc.tl.dacal(reference, batch_key="batch", rng=seed)
+        assert mapped(ad.AnnData(blood.X, var=blood.var), reference, rng=seed).obs["dacal_novel"].mean() > 0.9
+
+
 def test_a_reference_of_one_type_knows_it_and_no_other(cells):
     is_known = (cells.obs["cell_type"] == "type_0").to_numpy()
     reference, query, truth = split(cells[is_known | (cells.obs["batch"] == "batch_2")], "batch_2")

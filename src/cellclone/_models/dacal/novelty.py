@@ -1,5 +1,8 @@
 """Tell which groups of new cells a reference has never seen, by their markers against its nearest subtype."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
@@ -17,6 +20,15 @@ def _shown(rates: Table) -> Table:
     return rates / (rates + THRESHOLDS.off_counts)
 
 
+class _Fit(NamedTuple):
+    """For each group, its markers' `strength`, the `chord` and the log2 `changes` against its `nearest` subtype."""
+
+    strength: Table
+    chord: Table
+    nearest: NDArray[np.intp]
+    changes: Table
+
+
 class _Comparison:
     """Groups of new cells and the known subtypes, as counts per cell at the depth of the shallower side."""
 
@@ -32,10 +44,12 @@ class _Comparison:
         scatter = np.maximum(sum_by_label(cells.values.power(2), labels) - counts**2 / sizes, counts) + 1
         per_count = depth / (counts.sum(axis=1, keepdims=True) + 1)
         self.variances = scatter * np.square(per_count / (self.rates + THRESHOLDS.off_counts) / np.log(2))
-        self.known_variances = known.log2_variances() * np.square(_shown(self.known_rates))
+        # A subtype of a few cells would excuse any difference, so it gets no more doubt than one of a few dozen.
+        doubt = np.minimum(1, known.sizes[:, None] / (2 * THRESHOLDS.cells_per_component))
+        self.known_variances = doubt * known.log2_variances() * np.square(_shown(self.known_rates))
 
-    def judge(self, effects: Table) -> tuple[Table, NDArray[np.intp], Table]:
-        """Return each group's separation from its nearest subtype, that subtype, and the log2 changes between them.
+    def judge(self, effects: Table) -> _Fit:
+        """Compare each group with its nearest subtype.
 
         The `effects` of the protocol are set aside. What is left of them moves genes either way, and a state such as an
         interferon response adds many. So another type must gain markers, lose some, and lack those of the subtype.
@@ -54,13 +68,14 @@ class _Comparison:
         markers = np.argsort(self.centre - known)[:, : 2 * THRESHOLDS.markers]
         lacking = marker_strength(np.take_along_axis(np.minimum(-changes - errors, known - self.centre), markers, 1))
         # A lone subtype has no markers of its own.
-        return np.cbrt(gained * lost * (lacking if len(self.known_levels) > 1 else lost)) * chord, nearest, changes
+        strength = np.cbrt(gained * lost * (lacking if len(self.known_levels) > 1 else lost))
+        return _Fit(strength, chord, nearest, changes)
 
-    def effects(self, changes: Table, nearest: NDArray[np.intp], teachers: Table) -> Table:
+    def effects(self, fit: _Fit, teachers: Table) -> Table:
         """Estimate the protocol's effect on each group's genes, as a shrunken mean over its weighted `teachers`."""
-        variances = self.variances + self.known_variances[nearest] + 0.5
-        precisions = _shown((self.rates + self.known_rates[nearest]) / 2) / variances
-        return teachers @ (precisions * changes) / (teachers @ precisions + 0.5)
+        variances = self.variances + self.known_variances[fit.nearest] + 0.5
+        precisions = _shown((self.rates + self.known_rates[fit.nearest]) / 2) / variances
+        return teachers @ (precisions * fit.changes) / (teachers @ precisions + 0.5)
 
 
 def nearest_subtypes(cells: Counts, known: Profiles) -> NDArray[np.intp]:
@@ -69,18 +84,18 @@ def nearest_subtypes(cells: Counts, known: Profiles) -> NDArray[np.intp]:
     return np.argmax(cells.values @ np.log(shares).T, axis=1)
 
 
-def _too_far(separations: Table, types: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Mark the groups that are as far from their nearest `types` as types are, or further than the others by a margin.
-
-    The median separation of the groups of other types shows how closely this query can be expected to fit.
-    """
-    # One imagined group that does not fit at all keeps a few cells from setting the standard.
-    candidates, weights = np.r_[separations, np.inf], np.sqrt(np.r_[sizes, 2 * THRESHOLDS.cells_per_component])
-    usual = [
-        np.quantile(candidates, 0.5, weights=weights * np.r_[types != own, True], method="inverted_cdf")
-        for own in types
-    ]
-    return separations > np.minimum(THRESHOLDS.type_separation, np.add(usual, THRESHOLDS.novel_margin))
+def _too_far(fit: _Fit, types: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Mark the groups that are as far from the known `types` as types are, or further than the others by a margin."""
+    separations, weights = fit.strength * fit.chord, np.sqrt(sizes)
+    median = partial(np.quantile, q=0.5, method="inverted_cdf")
+    # The groups of other types show how closely this query can fit. One imagined group that does not fit at all keeps
+    # a few cells from setting that standard.
+    imagined, nearest = np.sqrt(2 * THRESHOLDS.cells_per_component), types[fit.nearest]
+    usual = [median(np.r_[separations, np.inf], weights=np.r_[weights * (nearest != own), imagined]) for own in nearest]
+    too_far = separations > np.minimum(THRESHOLDS.type_separation, np.add(usual, THRESHOLDS.novel_margin))
+    # If most of the query is foreign, nothing shows that a relative's markers are due to the protocol.
+    is_foreign = median(separations, weights=weights) > THRESHOLDS.type_separation
+    return too_far | (is_foreign & (fit.strength > THRESHOLDS.least_separation))
 
 
 def novel_groups(
@@ -88,9 +103,8 @@ def novel_groups(
 ) -> NDArray[np.bool_]:
     """Mark the groups of cells, of bounded depth, that are of none of the `known` subtypes of these `types`."""
     comparison, sizes = _Comparison(cells, labels, known), np.bincount(labels)
-    separations, nearest, changes = comparison.judge(np.zeros_like(comparison.rates))
+    fit = comparison.judge(np.zeros_like(comparison.rates))
     # Only known cells of other types show the protocol's effect, so that no group explains itself away.
-    trust = ~_too_far(separations, types[nearest], sizes) * np.minimum(1, sizes / (2 * THRESHOLDS.cells_per_component))
-    teachers = (types[nearest, None] != types[nearest]) * trust
-    separations, nearest, _ = comparison.judge(comparison.effects(changes, nearest, teachers))
-    return _too_far(separations, types[nearest], sizes)
+    trust = ~_too_far(fit, types, sizes) * np.minimum(1, sizes / (2 * THRESHOLDS.cells_per_component))
+    teachers = (types[fit.nearest, None] != types[fit.nearest]) * trust
+    return _too_far(comparison.judge(comparison.effects(fit, teachers)), types, sizes)

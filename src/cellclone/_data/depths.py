@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .copy_numbers import CopyNumbers, matrix_scale, open_matrix
+from .modalities import named_layers
 from .options import check_choice
 from .scales import RATIO_SCALES, to_ratios
 
@@ -69,7 +70,7 @@ def read_depths(adata: AnnData, layer: str | None, scale: str | None) -> Depths:
             if scale == "copy_number"
             else "The values are neither reads nor ratios in all cells, or are all 0 or missing."
         )
-        layers = [name for name in adata.layers if name not in (None, layer)]
+        layers = [name for name in named_layers(adata) if name != layer]
         elsewhere = f", or point `layer=` at one of {layers}" if layers else ""
         raise ValueError(f"{problem} If they are reads or ratios, name their `scale`{elsewhere}.")
     return Depths(open_matrix(adata, layer), scale)

@@ -11,8 +11,9 @@ def agglomerate(
 ) -> NDArray[np.float64]:
     """Merge the pair of groups of least cost until one group is left, or no pair has a finite cost.
 
-    A group goes by its first leaf. `costs(groups)` returns the symmetric table of the groups that are left, and
-    `merge(group, other)` must add `other` to `group`. A merge's height is its cost, or just above the merge before it.
+    A group goes by its first leaf. `costs(groups)` returns the table of the groups that are left, of which the upper
+    triangle is read, and `merge(group, other)` must add `other` to `group`. A merge's height is its cost, or just above
+    the merge before it.
     """
     groups, nodes, sizes = np.arange(n_leaves), np.arange(n_leaves), np.ones(n_leaves)
     rows, height = [], 0.0

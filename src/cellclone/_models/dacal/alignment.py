@@ -138,9 +138,9 @@ class _Aligner:
         if fixed_first:
             self.ridge[0] = 1 / 1e-10
 
-    def shift(self, compared: list[tuple[int, int]]) -> tuple[Offsets, list[_Link]]:
-        """Give each batch one shift, and pair the cells again."""
-        links = _links(self.points, self.cells_of, compared)
+    def shift(self, links: list[_Link]) -> tuple[Offsets, list[_Link]]:
+        """Give each batch one shift from the `links` of the unmoved cells, and pair the cells again."""
+        compared = [link.batches for link in links]
         left, right, weights = _pairs(links)
         gaps = np.linalg.norm(self.smooth[left] - self.smooth[right], axis=1)
         weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
@@ -210,8 +210,13 @@ def align(
     if n_batches == 1 or strength == 0:
         return Offsets.none(n_batches, points.shape[1])
     aligner = _Aligner(points, batches, strength, fixed_first)
-    offsets, links = aligner.shift(_compared_batches(n_batches, fixed_first))
-    related = [link.batches for link in links if not (differ_in_type and aligner.unrelated(link, differ_in_type))]
+    unmoved = _links(points, aligner.cells_of, _compared_batches(n_batches, fixed_first))
+    offsets, links = aligner.shift(unmoved)
+    related = [
+        before
+        for before, after in zip(unmoved, links, strict=True)
+        if not (differ_in_type and aligner.unrelated(after, differ_in_type))
+    ]
     if not related:
         return Offsets.none(n_batches, points.shape[1])
     if len(related) < len(links):

@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import cophenet
 from scipy.spatial.distance import cdist, squareform
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.labels import indicator, mean_by_label, number_by_size
 from ..hierarchy import contract, cut
 from ..serialise import stored
 from .config import THRESHOLDS
-from .factors import CACHED_ENTRIES
 from .mixture import Gaussians, log_joint, softmax
 
 Labels = NDArray[np.intp]

@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..runtime import parallel_map
 from .config import THRESHOLDS
 
 Values = NDArray[np.float32]
 
 _POWER_STEPS = 4
-CACHED_ENTRIES = 2**19
 
 
 def _covariance_times(centred: Values, vectors: Values) -> Values:

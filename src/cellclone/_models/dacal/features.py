@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.normalise import log_normalise, scale_rows
 from ..runtime import parallel_map
 from ..serialise import stored
 from .counts import Counts
-from .factors import CACHED_ENTRIES
 
 
 def normalised(counts: Counts, assay: str, depth: float) -> NDArray[np.float32]:

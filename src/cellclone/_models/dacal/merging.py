@@ -20,7 +20,7 @@ from ..._arrays.labels import contingency, mean_by_label
 from ..hierarchy import agglomerate
 from .config import THRESHOLDS, below
 from .counts import Counts
-from .profiles import Profiles, marker_strength
+from .profiles import Profiles, chord, marker_strength
 
 Pairs = NDArray[np.intp]
 Evidence = Mapping[str, NDArray[np.floating]]
@@ -55,15 +55,6 @@ def balanced_centre(means: NDArray[np.floating], sizes: NDArray[np.floating]) ->
     return np.average(means, axis=0, weights=sizes / (np.exp(-distances / variance) @ sizes))
 
 
-def profile_evidence(cosine: NDArray[np.floating], separation: NDArray[np.floating]) -> Evidence:
-    """Return the evidence that needs no graph. Of a `separation`, in log2 units, only a weak one says much."""
-    return {
-        "chord": np.sqrt(2 - 2 * cosine.clip(max=1)),
-        "separation": separation,
-        "inverse_separation": 1 / (separation**2 + 1),
-    }
-
-
 class Groups:
     """Sums over the cells of each group, which merging adds up. `profiles` is used up."""
 
@@ -87,8 +78,9 @@ class Groups:
         squares = np.bincount(labels, np.square(residuals @ whitening).mean(axis=1))
         self.means, self.spreads = means @ whitening, (squares + 1) / (self.sizes + 1)
         self.members = np.diag(self.sizes)
+        self.cosines = self._cosines()
 
-    def cosines(self) -> NDArray[np.floating]:
+    def _cosines(self) -> NDArray[np.floating]:
         """Return the cosines between the groups' means, which tell how near they are for this tissue."""
         directions = self.positions / (np.linalg.norm(self.positions, axis=1, keepdims=True) + 1e-12)
         return directions @ directions.T
@@ -126,6 +118,7 @@ class Groups:
         gap, markers = self._gap(first, second), self._markers(first, second)
         # Neither serves alone: graded mixtures have gaps but no markers, and shallow data blur the gaps between types.
         separation = ((gap / 2) ** 4 + markers**4) ** 0.25 * smaller / (smaller + THRESHOLDS.neighbours)
+        separation *= self.separation_factor
         degrees, shared = self.edges.sum(axis=1), self.edges[first, second]
         # The edges between the groups over those expected by chance, as in modularity (Newman 2006).
         linkage = shared * degrees.sum() / (degrees[first] * degrees[second])
@@ -137,7 +130,10 @@ class Groups:
             "log_conductance": np.log(conductance + THRESHOLDS.least_linkage / 2),
             "log_fraction": np.log(smaller / self.n_cells),
             "log_gap": np.log1p(gap),
-            **profile_evidence(self.cosines()[first, second], separation * self.separation_factor),
+            "chord": chord(self.cosines[first, second]),
+            "separation": separation,
+            # Only a weak separation says much.
+            "inverse_separation": 1 / (separation**2 + 1),
             "batch_association": (by_batch - by_island).clip(0),
         }
 
@@ -149,6 +145,7 @@ class Groups:
         self.edges[other] = self.edges[:, other] = 0
         merged = self.profiles[group]
         self.levels[group], self.variances[group] = merged.log2_levels(), merged.log2_variances()
+        self.cosines = self._cosines()
 
 
 @dataclass(frozen=True)
@@ -189,7 +186,7 @@ def merge_groups(groups: Groups, rule: MergeRule) -> tuple[NDArray[np.float64], 
 
     def costs(live: Pairs) -> NDArray[np.float64]:
         table = np.ix_(live, live)
-        cosines = groups.cosines()[table]
+        cosines = groups.cosines[table]
         np.fill_diagonal(cosines, -np.inf)
         near = cosines >= np.sort(cosines)[:, -min(_CANDIDATES, len(live) - 1), None]
         first, second = live[np.array(np.nonzero(np.triu(near | near.T, 1) & np.isnan(apart[table])))]

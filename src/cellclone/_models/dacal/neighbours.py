@@ -1,4 +1,4 @@
-"""Exact nearest neighbours of a bounded number of cells."""
+"""Nearest neighbours among a bounded number of cells."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..runtime import parallel_map
 from ..serialise import stored
 from .config import THRESHOLDS, Config
-from .factors import CACHED_ENTRIES
 from .mixture import fit_mixture
 
 Points = NDArray[np.float32]

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from ..._arrays.labels import sum_by_label
 from .config import THRESHOLDS
 from .counts import Counts
-from .profiles import Profiles, log2_levels, marker_strength
+from .profiles import Profiles, chord, log2_levels, marker_strength
 
 Table = NDArray[np.floating]
 
@@ -56,7 +56,7 @@ class _Comparison:
         """
         levels = self.levels - effects
         cosines = normalize(levels - self.centre) @ normalize(self.known_levels - self.centre).T
-        nearest, chord = cosines.argmax(axis=1), np.sqrt(2 - 2 * cosines.max(axis=1).clip(max=1))
+        nearest = cosines.argmax(axis=1)
         known, known_rates = self.known_levels[nearest], self.known_rates[nearest]
         # A gene such as insulin can hold half of a cell's counts, and would move all others with it.
         strong = np.argsort(-np.minimum(self.rates, known_rates))[:, : THRESHOLDS.strong_genes]
@@ -69,7 +69,7 @@ class _Comparison:
         lacking = marker_strength(np.take_along_axis(np.minimum(-changes - errors, known - self.centre), markers, 1))
         # A lone subtype has no markers of its own.
         strength = np.cbrt(gained * lost * (lacking if len(self.known_levels) > 1 else lost))
-        return _Fit(strength, chord, nearest, changes)
+        return _Fit(strength, chord(cosines.max(axis=1)), nearest, changes)
 
     def effects(self, fit: _Fit, teachers: Table) -> Table:
         """Estimate the protocol's effect on each group's genes, as a shrunken mean over its weighted `teachers`."""

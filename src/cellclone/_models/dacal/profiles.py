@@ -74,6 +74,11 @@ class Profiles:
         return (1 / (self.counts + 1) + 1 / self.sizes[..., None]) / np.float32(np.log(2) ** 2)
 
 
+def chord(cosines: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return the distance between unit vectors that have these cosines."""
+    return np.sqrt(2 - 2 * cosines.clip(max=1))
+
+
 def marker_strength(changes: NDArray[np.floating]) -> NDArray[np.floating]:
     """Return the mean of the largest log2 fold changes."""
     count = min(THRESHOLDS.markers, changes.shape[-1])

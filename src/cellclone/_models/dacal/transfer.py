@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.sampling import sample_by_group
-from .factors import CACHED_ENTRIES
 from .fitted import LANDMARKS
 
 # It scales the weights of the cells, since versions of scikit-learn name the penalty differently.

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..cells import Cells
 from .arrays import Floats
 from .model import DnaClones, fit, predict
@@ -24,7 +24,6 @@ from .thresholds import THRESHOLDS
 
 KINDS = ["none", "dosage", "other", "unplaced"]
 _N_FOLDS = 5
-_BLOCK_ENTRIES = 2**19
 _LEAST_DETECTED = 10
 _LEAST_DETECTED_SHARE = 0.01
 # A contrast between clones needs the information of this many sure cells.
@@ -128,7 +127,7 @@ def _compare(counts: sparse.csr_array, sizes: Floats, design: _Design, doses: Fl
     size = np.square(full).sum(axis=1)
     scores, response = np.empty(full.shape), np.full(len(full), np.nan)
     any_way, rise, beyond, explained = np.empty((4, len(full)))
-    for genes in row_slices(len(full), len(sizes), _BLOCK_ENTRIES):
+    for genes in row_slices(len(full), len(sizes), CACHED_ENTRIES):
         left = ratios[genes].toarray()
         left *= 1 / left.mean(axis=1, keepdims=True)
         left *= design.weights

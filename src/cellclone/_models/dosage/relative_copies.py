@@ -59,9 +59,8 @@ def clone_states(
         parent = done[np.argmin(np.var(logs[done] - logs[clone], axis=1))]
         least = THRESHOLDS.least_log_change if parent == len(means) else THRESHOLDS.least_change
         difference = logs[[clone]] - logs[parent]
-        change = segmenter.fit(difference, variances[clone] + variances[parent], THRESHOLDS.reference_inflation, least)[
-            0
-        ]
+        variance = variances[clone] + variances[parent]
+        change = segmenter.fit(difference, variance, THRESHOLDS.reference_inflation, least)[0]
         levels[clone] = levels[parent] * np.exp(change)
         copies = np.abs(levels[clone] - levels[parent]) * (2 / THRESHOLDS.usual_response)
         # Expression cannot show that no copy is left.

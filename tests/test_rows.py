@@ -3,9 +3,12 @@ import tracemalloc
 import anndata as ad
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 import cellclone as cc
+from cellclone._arrays.blocks import take_rows
 from cellclone._data.rows import dense, row_major
 
 
@@ -36,3 +39,11 @@ def test_lazy_data_give_the_result_of_memory_and_are_saved(form, tmp_path):
     saved = ad.read_h5ad(tmp_path / "out.h5ad")
     assert saved.obs["dacal"].tolist() == atlas.obs["dacal"].tolist()
     np.testing.assert_array_equal(dense(saved.X), counts)
+
+
+@given(st.integers(-12, 12) | st.none(), st.integers(-12, 12) | st.none())
+def test_a_run_of_sparse_rows_is_scipys_and_shares_nothing(start, stop):
+    matrix = sparse.random_array((9, 5), density=0.4, format="csr", rng=0)
+    taken = take_rows(matrix, slice(start, stop))
+    np.testing.assert_array_equal(taken.toarray(), matrix.toarray()[start:stop])
+    assert not np.shares_memory(taken.data, matrix.data)

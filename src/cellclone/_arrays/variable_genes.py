@@ -1,15 +1,12 @@
 """Choose the depth to normalise to and the variable genes, by cellclone's recipe or by Seurat's."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .blocks import row_slices
 from .labels import indicator
-from .normalise import log_normalise
+from .normalise import detections, log_normalise
 
 SEURAT_DEPTH = 1e4
 _MIN_DETECTED = 3
@@ -23,19 +20,11 @@ def choose_depth(counts: sparse.csr_array, flavor: str) -> float:
     return {"default": min(median, SEURAT_DEPTH), "dacal": SEURAT_DEPTH, "scgal": median}[flavor]
 
 
-def _column_sums(values: sparse.csr_array, transform: Callable[[NDArray], NDArray]) -> NDArray[np.float64]:
-    """Sum the transformed entries of each column, in pieces, since `bincount` makes wide copies."""
-    sums = np.zeros(values.shape[1])
-    for piece in row_slices(values.nnz, 1, 2**20):
-        sums += np.bincount(values.indices[piece], transform(values.data[piece]), len(sums))
-    return sums
-
-
 def _moments(values: sparse.csr_array, batches: NDArray[np.integer]) -> tuple[NDArray, NDArray]:
     """Return each gene's mean, and its variance around the batches' own means, which any batch size survives."""
     sizes = np.maximum(np.bincount(batches), 1)
     sums = (indicator(batches) @ values).astype(np.float64)
-    squares = _column_sums(values, np.square)
+    squares = sparse.csr_array((np.square(values.data), values.indices, values.indptr), values.shape).sum(axis=0)
     return sums.sum(axis=0) / len(batches), (squares - (1 / sizes) @ sums.power(2)) / len(batches)
 
 
@@ -73,7 +62,7 @@ def choose_genes(counts: sparse.csr_array, batches: NDArray[np.integer], flavor:
         n_genes, scores = 4000, _standardised_variance(counts, batches)
     else:
         n_genes, scores = 2000, _excess_variance(counts, batches, choose_depth(counts, flavor))
-    detected = _column_sums(counts, np.sign)
+    detected = detections(counts).sum(axis=0)
     usable = detected >= min(_MIN_DETECTED, max(1, detected.max()))
     chosen = np.zeros(counts.shape[1], dtype=bool)
     chosen[np.argsort(np.where(usable, -scores, np.inf), kind="stable")[:n_genes]] = True

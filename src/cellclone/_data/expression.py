@@ -12,7 +12,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._arrays.blocks import BLOCK_ENTRIES, row_slices
+from .._arrays.blocks import BLOCK_ENTRIES, row_slices, take_rows
 from .._arrays.labels import members
 from .._arrays.sampling import probe_rows
 from .._genome.gene_names import as_texts, find_column
@@ -152,7 +152,7 @@ class Expression:
             first, stop = int(rows[0]), int(rows[-1]) + 1
             if (stop - first) * self.shape[1] <= BLOCK_ENTRIES:
                 return _checked(self.matrix[first:stop][rows - first], self.option)
-        return _checked(self.matrix[rows], self.option)
+        return _checked(take_rows(self.matrix, rows), self.option)
 
     def _scales_by_batch(self) -> list[Scale | None]:
         """Judge each batch by a few evenly spaced cells. It gets `None` if all of these hold whole numbers."""

@@ -16,7 +16,7 @@ from .config import THRESHOLDS
 from .correction import fit_covariates
 from .counts import Counts, Panel
 from .factors import fit_factors
-from .features import Features, centred_values, term_frequencies
+from .features import Features, centred_values, normalised
 from .fitted import Projection
 from .neighbours import neighbour_graph
 from .rare_axes import with_rare_axes
@@ -137,7 +137,7 @@ def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> Red
     rates = (modelled.values.sum(axis=0) / len(counts)).clip(1 / len(counts), 1)
     if rates.min() == 1:
         raise ValueError("Every peak is open in every cell, so there is nothing to cluster. Check `layer` and `assay`.")
-    values, weights = term_frequencies(modelled, depth), np.log1p(1 / rates)
+    values, weights = normalised(modelled, "atac", depth), np.log1p(1 / rates)
     axes = _peak_axes(values, weights, rates, n_axes)
     axes = axes[:, ~_follow_depth(values @ (axes * weights[:, None]), counts.totals)]
     features = Features(depth, values.sum(axis=0) / len(counts), 1 / weights, axes, assay="atac")

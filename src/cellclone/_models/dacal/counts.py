@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..._arrays.blocks import row_slices
+from ..._arrays.blocks import row_slices, take_rows
 from ..cells import Cells
 
 _ISOTYPE = r"isotype|control|ctrl|igg[-_. ]?[1-4]"
@@ -57,7 +57,7 @@ class Counts:
         return len(self.totals)
 
     def __getitem__(self, rows: slice | NDArray) -> "Counts":
-        return Counts(self.values[rows], self.totals[rows], self.design[rows])
+        return Counts(take_rows(self.values, rows), self.totals[rows], self.design[rows])
 
 
 @dataclass(frozen=True)

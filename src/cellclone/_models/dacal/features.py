@@ -1,10 +1,10 @@
 """From counts to the encoder's input: standardised values, or their scores on some axes."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.normalise import log_normalise, scale_rows
@@ -13,17 +13,18 @@ from ..serialise import stored
 from .counts import Counts
 
 
-def normalised(counts: Counts, assay: str, depth: float) -> NDArray[np.float32]:
-    """Return log-normalised genes, or each antibody's log count against the cell's mean one, which is its staining."""
+def normalised(counts: Counts, assay: str, depth: float) -> Any:
+    """Return values that do not depend on a cell's depth. Those of peaks stay sparse.
+
+    Genes are log-normalised. Every cell's open peaks get the same Euclidean length, so that shallow cells bring no more
+    noise than others. An antibody's log count is set against the cell's mean one, which is its staining.
+    """
     if assay == "rna":
         return log_normalise(counts.values, depth, totals=counts.totals).toarray()
+    if assay == "atac":
+        return scale_rows(counts.values, np.sqrt(depth / np.maximum(counts.totals, 1)))
     logs = np.log1p(counts.values.toarray())
     return logs - logs.mean(axis=1, keepdims=True)
-
-
-def term_frequencies(counts: Counts, depth: float) -> sparse.csr_array:
-    """Give every cell's open peaks the same Euclidean length, so that shallow cells bring no more noise than others."""
-    return scale_rows(counts.values, np.sqrt(depth / np.maximum(counts.totals, 1)))
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,21 @@ class Features:
 
     def __call__(self, counts: Counts) -> NDArray[np.float32]:
         """Transform the counts of the modelled genes, in blocks that stay in a CPU's cache."""
-        if self.assay == "atac" and self.axes is not None:
-            # Centring would make the matrix dense, so it follows the projection.
-            axes = self.axes / self.scale[:, None]
-            return term_frequencies(counts, self.depth) @ axes - self.mean @ axes
+        width = counts.values.nnz // max(1, len(counts)) if self.assay == "atac" else len(self.mean)
+        blocks = row_slices(len(counts), width, CACHED_ENTRIES)
 
-        def transform(rows: slice) -> NDArray[np.float32]:
-            values = normalised(counts[rows], self.assay, self.depth)
-            values -= self.mean
-            values /= self.scale
-            values.clip(-self.clip, self.clip, out=values)
-            return values if self.axes is None else values @ self.axes
+        def values(rows: slice) -> Any:
+            return normalised(counts[rows], self.assay, self.depth)
 
-        return np.vstack(parallel_map(transform, row_slices(len(counts), len(self.mean), CACHED_ENTRIES)))
+        if self.axes is None or np.isfinite(self.clip):
+            scores = np.vstack(parallel_map(values, blocks))
+            scores -= self.mean
+            scores /= self.scale
+            scores.clip(-self.clip, self.clip, out=scores)
+            return scores if self.axes is None else scores @ self.axes
+        # Centring would make peaks dense, and costs less after the projection anyway.
+        axes = self.axes / self.scale[:, None]
+        return np.vstack(parallel_map(lambda rows: values(rows) @ axes, blocks)) - self.mean @ axes
 
     def without_missing(self, present: NDArray[np.bool_]) -> "Features":
         """Return features that read only the `present` genes, and estimate the rest by ridge regression."""

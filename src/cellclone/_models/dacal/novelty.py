@@ -1,10 +1,10 @@
-"""Tell which groups of new cells a reference has never seen, by their markers against its nearest subtype."""
+"""Tell which groups of new cells a reference has never seen, by the markers and the chord of the merge rule."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import nnls
 from sklearn.preprocessing import normalize
 
 from ..._arrays.labels import sum_by_label
@@ -15,96 +15,93 @@ from .profiles import Profiles, chord, log2_levels, marker_strength
 Table = NDArray[np.floating]
 
 
-def _shown(rates: Table) -> Table:
-    """Return the part of a relative change in a gene's rate that shows in its level."""
-    return rates / (rates + THRESHOLDS.off_counts)
+class _Side(NamedTuple):
+    """The groups of the query or of the reference: their counts per cell, the variances of their levels, and sizes."""
+
+    rates: Table
+    variances: Table
+    sizes: NDArray
 
 
-class _Fit(NamedTuple):
-    """For each group, its markers' `strength`, the `chord` and the log2 `changes` against its `nearest` subtype."""
+def _sides(cells: Counts, labels: NDArray[np.intp], known: Profiles) -> tuple[_Side, _Side]:
+    """Describe the groups of new cells and the known subtypes, at the depth of the shallower side."""
+    counts, sizes = sum_by_label(cells.values, labels), np.bincount(labels)
+    known_rates = known.counts / known.exposures
+    depth = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
+    rates, known_rates = normalize(counts, "l1") * depth, normalize(known_rates, "l1") * depth
 
-    strength: Table
-    chord: Table
-    nearest: NDArray[np.intp]
-    changes: Table
-
-
-class _Comparison:
-    """Groups of new cells and the known subtypes, as counts per cell at the depth of the shallower side."""
-
-    def __init__(self, cells: Counts, labels: NDArray[np.intp], known: Profiles) -> None:
-        counts, sizes = sum_by_label(cells.values, labels), np.bincount(labels)[:, None]
-        known_rates = known.counts / known.exposures
-        depth = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
-        self.rates, self.known_rates = normalize(counts, "l1") * depth, normalize(known_rates, "l1") * depth
-        self.levels, self.known_levels = log2_levels(self.rates), log2_levels(self.known_rates)
-        self.centre = np.average(self.known_levels, axis=0, weights=np.sqrt(known.sizes))
-
-        # A gene that a few cells hold most of is no surer than those few cells.
-        scatter = np.maximum(sum_by_label(cells.values.power(2), labels) - counts**2 / sizes, counts) + 1
-        per_count = depth / (counts.sum(axis=1, keepdims=True) + 1)
-        self.variances = scatter * np.square(per_count / (self.rates + THRESHOLDS.off_counts) / np.log(2))
-        # A subtype of a few cells would excuse any difference, so it gets no more doubt than one of a few dozen.
-        doubt = np.minimum(1, known.sizes[:, None] / (2 * THRESHOLDS.cells_per_component))
-        self.known_variances = doubt * known.log2_variances() * np.square(_shown(self.known_rates))
-
-    def judge(self, effects: Table) -> _Fit:
-        """Compare each group with its nearest subtype.
-
-        The `effects` of the protocol are set aside. What is left of them moves genes either way, and a state such as an
-        interferon response adds many. So another type must gain markers, lose some, and lack those of the subtype.
-        """
-        levels = self.levels - effects
-        cosines = normalize(levels - self.centre) @ normalize(self.known_levels - self.centre).T
-        nearest = cosines.argmax(axis=1)
-        known, known_rates = self.known_levels[nearest], self.known_rates[nearest]
-        # A gene such as insulin can hold half of a cell's counts, and would move all others with it.
-        strong = np.argsort(-np.minimum(self.rates, known_rates))[:, : THRESHOLDS.strong_genes]
-        common = np.median(np.take_along_axis(levels - known, strong, axis=1), axis=1, keepdims=True)
-        changes = levels - known - common * _shown(np.maximum(self.rates, known_rates))
-
-        errors = np.sqrt(self.variances + self.known_variances[nearest])
-        gained, lost = marker_strength(changes - 2 * errors), marker_strength(-changes - 2 * errors)
-        markers = np.argsort(self.centre - known)[:, : 2 * THRESHOLDS.markers]
-        lacking = marker_strength(np.take_along_axis(np.minimum(-changes - errors, known - self.centre), markers, 1))
-        # A lone subtype has no markers of its own.
-        strength = np.cbrt(gained * lost * (lacking if len(self.known_levels) > 1 else lost))
-        return _Fit(strength, chord(cosines.max(axis=1)), nearest, changes)
-
-    def effects(self, fit: _Fit, teachers: Table) -> Table:
-        """Estimate the protocol's effect on each group's genes, as a shrunken mean over its weighted `teachers`."""
-        variances = self.variances + self.known_variances[fit.nearest] + 0.5
-        precisions = _shown((self.rates + self.known_rates[fit.nearest]) / 2) / variances
-        return teachers @ (precisions * fit.changes) / (teachers @ precisions + 0.5)
+    # A gene that a few cells hold most of is no surer than those few cells.
+    scatter = np.maximum(sum_by_label(cells.values.power(2), labels) - counts**2 / sizes[:, None], counts) + 1
+    per_count = depth / (counts.sum(axis=1, keepdims=True) + 1)
+    variances = scatter * np.square(per_count / (rates + THRESHOLDS.off_counts) / np.log(2))
+    # A subtype of a few cells would excuse any difference, so it gets no more doubt than one of a few dozen.
+    doubt = np.minimum(1, known.sizes[:, None] / THRESHOLDS.telling_cells)
+    known_variances = doubt * known.log2_variances() * np.square(known_rates / (known_rates + THRESHOLDS.off_counts))
+    return _Side(rates, variances, sizes), _Side(known_rates, known_variances, known.sizes)
 
 
-def nearest_subtypes(cells: Counts, known: Profiles) -> NDArray[np.intp]:
-    """Return the subtype under which each cell's counts are likeliest."""
-    shares = normalize(known.counts / known.exposures + THRESHOLDS.off_counts, "l1")
-    return np.argmax(cells.values @ np.log(shares).T, axis=1)
+def _mixtures(wholes: Table, parts: Table) -> Table:
+    """Return the shares of the `parts`, which sum to 1, that come closest to each of the `wholes`."""
+    # The parts' gaps from the whole should cancel. The last equation only fixes the scale of the solution.
+    target = np.r_[np.zeros(parts.shape[1]), 1]
+    return normalize([nnls(np.c_[parts - whole, np.ones(len(parts))].T, target)[0] for whole in wholes], "l1")
 
 
-def _too_far(fit: _Fit, types: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Mark the groups that are as far from the known `types` as types are, or further than the others by a margin."""
-    separations, weights = fit.strength * fit.chord, np.sqrt(sizes)
-    median = partial(np.quantile, q=0.5, method="inverted_cdf")
-    # The groups of other types show how closely this query can fit. One imagined group that does not fit at all keeps
-    # a few cells from setting that standard.
-    imagined, nearest = np.sqrt(2 * THRESHOLDS.cells_per_component), types[fit.nearest]
-    usual = [median(np.r_[separations, np.inf], weights=np.r_[weights * (nearest != own), imagined]) for own in nearest]
-    too_far = separations > np.minimum(THRESHOLDS.type_separation, np.add(usual, THRESHOLDS.novel_margin))
-    # If most of the query is foreign, nothing shows that a relative's markers are due to the protocol.
-    is_foreign = median(separations, weights=weights) > THRESHOLDS.type_separation
-    return too_far | (is_foreign & (fit.strength > THRESHOLDS.least_separation))
+def _gained_and_lost(changes: Table, variances: Table) -> Table:
+    """Return the strength of the markers that rise, and of those that fall, each taken two standard errors short."""
+    return marker_strength(np.stack([changes, -changes]) - 2 * np.sqrt(variances))
+
+
+def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """Mark the groups that are further from their nearest subtype than a protocol could move them. Return that too."""
+    levels, known_levels = log2_levels(new.rates), log2_levels(known.rates)
+    centre = np.average(known_levels, axis=0, weights=np.sqrt(known.sizes))
+    cosines = normalize(levels - centre) @ normalize(known_levels - centre).T
+    nearest = cosines.argmax(axis=1)
+    # A state such as an interferon response only adds markers, or only lacks them. Another type does both.
+    gained, lost = _gained_and_lost(levels - known_levels[nearest], new.variances + known.variances[nearest])
+    # Noise alone turns a cell or two away from every subtype.
+    distances = np.sqrt(gained * lost) * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
+    # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
+    near = distances < THRESHOLDS.novel_distance
+    overlap = np.average(near, weights=new.sizes) + known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
+    return distances >= THRESHOLDS.novel_distance * min(1, overlap), nearest
+
+
+def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[Table, Table]:
+    """Compare each group with its relatives in the query, which have the same batch effect.
+
+    Return the strength of its markers against both them and the reference, and the share of its difference from them
+    that the reference also shows. Every match is a mixture, so that a state between two others is nothing new.
+    """
+    logs, known_logs = np.log1p(new.rates), np.log1p(known.rates)
+    groups = _mixtures(known_logs, logs)
+    batch_effect = np.average(groups @ logs - known_logs, axis=0, weights=known.sizes)
+    subtypes = _mixtures(logs - batch_effect, known_logs)
+    # A relative must lead the mixture of its own subtype, or the parts of a new type would hide each other.
+    relatives, matches = np.eye(len(logs)), np.flatnonzero(groups.argmax(axis=1)[nearest] == np.arange(len(logs)))
+    for group in range(len(logs)):
+        if len(others := matches[matches != group]):
+            relatives[group] = _mixtures(logs[[group]], logs[others]) @ np.eye(len(logs))[others]
+
+    steps, known_steps = logs - relatives @ logs, (subtypes - relatives @ subtypes) @ known_logs
+    shown = np.sum(steps * known_steps, axis=1) / (np.square(steps).sum(axis=1) + 1e-12)
+    levels = log2_levels(new.rates)
+    changes, own = levels - log2_levels(subtypes @ known.rates), levels - log2_levels(relatives @ new.rates)
+    agreed = changes.clip(np.minimum(own, 0), np.maximum(own, 0))
+    return _gained_and_lost(agreed, new.variances + np.square(subtypes) @ known.variances).mean(axis=0), shown.clip(0)
 
 
 def novel_groups(
     cells: Counts, labels: NDArray[np.intp], known: Profiles, types: NDArray[np.intp]
 ) -> NDArray[np.bool_]:
     """Mark the groups of cells, of bounded depth, that are of none of the `known` subtypes of these `types`."""
-    comparison, sizes = _Comparison(cells, labels, known), np.bincount(labels)
-    fit = comparison.judge(np.zeros_like(comparison.rates))
-    # Only known cells of other types show the protocol's effect, so that no group explains itself away.
-    trust = ~_too_far(fit, types, sizes) * np.minimum(1, sizes / (2 * THRESHOLDS.cells_per_component))
-    teachers = (types[fit.nearest, None] != types[fit.nearest]) * trust
-    return _too_far(comparison.judge(comparison.effects(fit, teachers)), types, sizes)
+    new, reference = _sides(cells, labels, known)
+    distant, nearest = _distant(new, reference)
+    markers, shown = _unexplained(new, reference, nearest)
+    # The groups of other types show how closely this query can fit. One imagined group that does not fit at all keeps
+    # a few cells from setting that standard.
+    standards = np.r_[markers, np.inf]
+    sizes = [np.r_[new.sizes * (types[nearest] != own), THRESHOLDS.telling_cells] for own in types[nearest]]
+    usual = np.array([np.quantile(standards, 0.5, weights=np.sqrt(own), method="inverted_cdf") for own in sizes])
+    return distant | (1 + markers > THRESHOLDS.novel_margin * (1 + usual) * (1 + shown))

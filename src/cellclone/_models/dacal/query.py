@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..._arrays.normalise import detections
+from ..._arrays.labels import sum_by_label
 from ..._settings import progress
 from ..threads import one_blas_thread
 from .alignment import Points
@@ -16,10 +16,10 @@ from .config import THRESHOLDS
 from .counts import Counts, Design, Panel, Selection
 from .fitted import LANDMARKS, Projection, TypeModel
 from .model import Prediction
-from .novelty import nearest_subtypes, novel_groups
-from .placement import Landmarks, fit_placement, paired_offsets
+from .novelty import novel_groups
+from .placement import fit_placement, paired_offsets
 from .profiles import at_bounded_depth
-from .query_groups import fit_groups
+from .query_groups import fit_groups, likeliest_profile
 from .screening import screened_sample
 
 NoveltyRule = Callable[[Counts], NDArray[np.bool_]]
@@ -39,19 +39,17 @@ class Query:
 def _padding(counts: Counts, rates: NDArray[np.floating]) -> NDArray[np.bool_]:
     """Mark the genes that are zero because they were not measured. `rates` are those of the reference's subtypes.
 
-    A few cells, or one type, lack many genes by nature. Padding shows in those that any type would have shown.
+    A few cells, or one type, lack many genes by nature. Padding shows in those that most types would have shown.
     """
-    seen, n_cells, many = detections(counts.values).sum(axis=0), len(counts), THRESHOLDS.cells_per_component
-    absent = seen == 0
-    expected = rates / (rates[:, ~absent].sum(axis=1, keepdims=True) + 1e-12) * counts.totals.mean()
+    absent = counts.values.sum(axis=0) == 0
+    rates = rates / (rates[:, ~absent].sum(axis=1, keepdims=True) + 1e-12) * counts.totals.mean()
     # The number of cells that should show each gene. Counts are taken as geometric, since they come in bursts.
-    expected = n_cells * expected / (1 + expected)
-    common = np.quantile(expected, 0.25, axis=0) > min(many, 0.6 * n_cells)
-    # In another tissue, as many of these genes are barely seen as are not seen at all.
-    barely = common & ~absent & (seen <= min(3, n_cells / 4))
-    fraction = (np.sum(absent & common) - barely.sum()) / (common.sum() + many)
-    if fraction <= THRESHOLDS.padded_fraction * (1 + many / n_cells):
-        return absent & (expected.min(axis=0) > many)
+    expected = len(counts) * rates / (1 + rates)
+    typical = np.median(expected, axis=0)
+    by_chance, weights = 1 / (1 + typical), np.square(typical)
+    fraction = weights @ (absent - by_chance) / (weights @ (1 - by_chance) + 1e-12)
+    if fraction <= THRESHOLDS.padded_fraction:
+        return absent & (expected.min(axis=0) > THRESHOLDS.telling_cells)
     return absent & (fraction > (1 - fraction) * np.exp(-expected.mean(axis=0)))
 
 
@@ -89,46 +87,40 @@ def _judge_novelty(
     """Return which sampled cells are novel, and the rule for any cell. Too few to cluster are grouped by type."""
     assert model.profiles is not None
     assert model.profile_types is not None
-    sample, known, types = query.sample, model.profiles.only(query.shared), model.profile_types
-    modelled = model.projection.modelled[query.shared]
-
-    def judge(labels: NDArray[np.intp], genes: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return novel_groups(at_bounded_depth(sample).only(genes), labels, known.only(genes), types)
-
-    if len(sample) < 2 * THRESHOLDS.cells_per_component:
-        present, labels = np.unique(types[nearest_subtypes(sample, known)], return_inverse=True)
-        novel = judge(labels, modelled)
-        return novel[labels], lambda counts: np.isin(types[nearest_subtypes(counts, known)], present[novel])
-    panel = Panel.of([model.projection.features.assay], [model.genes[query.shared]])
-    groups, labels = fit_groups(sample, panel, seed, device)
-    novel = judge(labels, modelled | groups.projection.modelled)
-    if novel.all() or not novel.any():
-        return novel[labels], lambda counts: np.full(len(counts), novel[0])
-    return novel[labels], lambda counts: novel[groups(counts, device)]
+    sample, known, types = at_bounded_depth(query.sample), model.profiles.only(query.shared), model.profile_types
+    genes = model.projection.modelled[query.shared]
+    if len(sample) < THRESHOLDS.telling_cells:
+        labels = np.unique(types[likeliest_profile(sample, known.counts / known.exposures)], return_inverse=True)[1]
+    else:
+        panel = Panel.of([model.projection.features.assay], [model.genes[query.shared]])
+        labels, variable = fit_groups(query.sample, panel, seed, device)
+        genes = genes | variable
+    novel = novel_groups(sample.only(genes), labels, known.only(genes), types)
+    rates = sum_by_label(sample.values, labels) / np.bincount(labels)[:, None]
+    return novel[labels], lambda counts: novel[likeliest_profile(counts, rates)]
 
 
 def _placer(
     model: TypeModel,
-    landmarks: Landmarks,
     points: Points,
     batches: NDArray[np.integer],
     novel: NDArray[np.bool_],
+    seed: int,
     device: torch.device,
 ) -> Callable[[Points, NDArray[np.integer]], Points]:
     """Return what removes the batch effects of the query, from a sample of its `points` that has every batch."""
-    placement = fit_placement(model, landmarks, points[~novel], batches[~novel], int(batches.max()) + 1, device)
+    placement = fit_placement(model, points[~novel], batches[~novel], int(batches.max()) + 1, seed, device)
     if model.encoder.residual is not None:
         return partial(placement, device=device)
     # Without a denoising network, a stored model must keep giving the labels that mutual neighbours gave with it.
-    subtypes = model.classify(placement(points, batches, device), device)[1]
-    offsets = paired_offsets(model, landmarks, points, batches, subtypes)
+    offsets = paired_offsets(model, points, batches, placement(points, batches, device), device)
     return lambda points, batches: points - offsets(points, batches + 1)
 
 
 @one_blas_thread()
 def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -> tuple[Prediction, NDArray[np.bool_]]:
     """Return the prediction for new cells, and which of them are novel. These and the outliers get no confidence."""
-    projection, landmarks = _projection_of_shared(model, query.shared), Landmarks.of(model, seed, device)
+    projection = _projection_of_shared(model, query.shared)
 
     def project(counts: Counts) -> NDArray[np.float32]:
         # The paper's encoder knows only the reference's batches, so the query enters as the first of them.
@@ -136,7 +128,7 @@ def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -
 
     novel, is_novel = _judge_novelty(model, query, seed, device)
     points, batches = project(query.sample), query.sample.design.batches
-    place = _placer(model, landmarks, points, batches, novel, device)
+    place = _placer(model, points, batches, novel, seed, device)
     # Judging a cell takes as long as placing it, so that is done only in the subtypes where novel cells were seen.
     suspect = model.classify(place(points, batches), device)[1][novel]
 

@@ -14,14 +14,36 @@ from scipy import sparse
 
 import cellclone as cc
 
-TUNED = ("pancreas_multi", "pancreas_baron_mouse", "pbmc_kang_donors", "pbmc_kang_ifnb", "pbmc_10x_chem")
-# These played no part in choosing how labels are transferred.
-OTHERS = ("bladder_han", "interneurons_tasic", "pbmc_10x_3donor", "pbmc_zheng_sorted", "cell_lines_hashed")
+TUNED = (
+    "pancreas_multi",
+    "pancreas_baron_mouse",
+    "pbmc_kang_donors",
+    "pbmc_kang_ifnb",
+    "pbmc_10x_chem",
+    "bladder_han",
+    "interneurons_tasic",
+    "pbmc_10x_3donor",
+    "pbmc_zheng_sorted",
+    "cell_lines_hashed",
+)
+# These played no part in choosing the method.
+HELD_OUT = (
+    "cellbench_3tech",
+    "cortex_snare_chen",
+    "embryo_chimera",
+    "liver_muris_senis",
+    "marrow_van_galen",
+    "worm_neurons_cao",
+)
 OTHER_TISSUES = (
     ("pbmc_kang_ifnb", "pancreas_multi"),
     ("pancreas_multi", "pbmc_kang_ifnb"),
     ("pbmc_10x_3donor", "cellbench_rnamix"),
     ("pancreas_baron_mouse", "interneurons_tasic"),
+    ("pancreas_multi", "marrow_van_galen"),
+    ("marrow_van_galen", "cellbench_3tech"),
+    ("pancreas_baron_mouse", "cortex_snare_chen"),
+    ("cortex_snare_chen", "liver_muris_senis"),
 )
 MOST_FITTED = 4000
 
@@ -40,8 +62,8 @@ def split(name: str, batch: str | None = None, without: str | None = None) -> tu
 
 def mapped(reference: AnnData, query: AnnData, seed: int = 0) -> pd.DataFrame:
     """Map a query that has lost its published labels, and return for each cell how it fared."""
-    cells, truth = AnnData(query.X, var=query.var), query.obs["cell_type"].astype(str).to_numpy()
-    cc.tl.map_query(cells, reference, labels_key="cell_type", rng=seed)
+    cells, truth = AnnData(query.X, query.obs[["batch"]], query.var), query.obs["cell_type"].astype(str).to_numpy()
+    cc.tl.map_query(cells, reference, batch_key="batch", labels_key="cell_type", rng=seed)
     right = cells.obs["cell_type"].astype(str) == truth
     return pd.DataFrame(
         {"right": right, "stated": cells.obs["cell_type_probability"], "novel": cells.obs["dacal_novel"]}
@@ -59,10 +81,21 @@ def donors() -> list[dict]:
     return with_mean([{"donor": batch, **mapped(*split("pancreas_multi", batch)).mean()} for batch in batches])
 
 
+def small_references() -> list[dict]:
+    """Map six donors of blood onto the other two."""
+    adata, rows = load("rna/pbmc_kang_donors"), []
+    adata = adata[adata.obs["cell_type"].notna()]
+    for pair in adata.obs["batch"].cat.categories.to_numpy().reshape(-1, 2):
+        known = adata.obs["batch"].isin(pair)
+        reference = cc.tl.dacal(adata[known].copy(), batch_key="batch", copy=True)
+        rows.append({"reference": ", ".join(map(str, pair)), **mapped(reference, adata[~known]).mean()})
+    return with_mean(rows)
+
+
 def queries() -> list[dict]:
     """Map each set's query whole, in parts and with genes missing, and average each kind over the sets."""
     rows = []
-    for name in TUNED + OTHERS:
+    for name in TUNED + HELD_OUT:
         (reference, query), rng = split(name), np.random.default_rng(0)
         model, padded = reference.uns["dacal"]["model"], query.copy()
         padded.X = sparse.csr_matrix(query.X.multiply(rng.random(query.n_vars) > 0.3))
@@ -77,17 +110,17 @@ def queries() -> list[dict]:
         }
         for kind, own in parts.items():
             scores = pd.concat([mapped(reference, part).mean() for part in own], axis=1).mean(axis=1)
-            rows.append({"sets": "tuned" if name in TUNED else "others", "query": kind, **scores})
+            rows.append({"sets": "tuned" if name in TUNED else "held out", "query": kind, **scores})
         whole = mapped(reference, query)
         within = pd.concat([whole[cells].mean() for cells in commonest(query, 3).values()], axis=1).mean(axis=1)
         rows.append({**rows[-1], "query": "three commonest types, in the whole", **within})
     return pd.DataFrame(rows).groupby(["sets", "query"], sort=False, as_index=False).mean().to_dict("records")
 
 
-def novel() -> list[dict]:
+def left_out(names: tuple[str, ...]) -> list[dict]:
     """Leave each of a query's five commonest types out of the reference in turn."""
     rows = []
-    for name in TUNED + OTHERS:
+    for name in names:
         kinds = commonest(split(name)[1], 5)
         flags = {kind: mapped(*split.__wrapped__(name, None, kind))["novel"] for kind in kinds}
         found = np.array([flags[kind][cells].mean() for kind, cells in kinds.items()])
@@ -96,6 +129,14 @@ def novel() -> list[dict]:
             {"set": name, "types": len(found), "over 80%": sum(found > 0.8), "flagged": found.mean(), "others": others}
         )
     return with_mean(rows)
+
+
+def novel() -> list[dict]:
+    return left_out(TUNED)
+
+
+def held_out() -> list[dict]:
+    return left_out(HELD_OUT)
 
 
 def tissues() -> list[dict]:
@@ -129,4 +170,4 @@ def speed() -> list[dict]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print_tables([donors, queries, novel, tissues, speed], __doc__)
+    print_tables([donors, small_references, queries, novel, held_out, tissues, speed], __doc__)

@@ -76,6 +76,46 @@ def test_b_cells_are_flagged_although_they_are_less_distinct_than_a_protocol(rea
     assert flagged[truth != without].mean() < 0.1
 
 
+@pytest.mark.parametrize(
+    ("name", "without"),
+    [("pbmc_kang_donors", "CD14+ Monocytes"), ("pbmc_kang_ifnb", "CD14 Mono"), ("pbmc_zheng_sorted", "CD19+ B")],
+)
+def test_a_type_is_flagged_although_the_reference_keeps_a_close_relative(real, name, without):
+    cells = real(f"rna/{name}")[::2].copy()
+    if cells.obs["batch"].nunique() == 1:
+        cells.obs["batch"] = pd.Categorical(np.arange(cells.n_obs) % 3)
+    reference, query, truth = split(cells, cells.obs["batch"].mode()[0], without)
+    for seed in range(2):
+        flagged = mapped(query, reference, rng=seed).obs["dacal_novel"]
+        assert flagged[truth == without].mean() > 0.8
+        assert flagged[truth != without].mean() < 0.1
+
+
+def test_a_type_that_is_rare_in_the_reference_and_common_in_the_query_is_known(cells):
+    is_kind, is_new = (cells.obs["cell_type"] == "type_0").to_numpy(), (cells.obs["batch"] == "batch_2").to_numpy()
+    reference, query, truth = split(cells[is_new | ~is_kind | (np.cumsum(is_kind & ~is_new) <= 30)], "batch_2")
+    result = mapped(query, reference)
+    assert accuracy(result, truth) > 0.98
+    assert result.obs["dacal_novel"].mean() < 0.02
+
+
+def test_a_new_type_is_flagged_beyond_the_sample_that_is_clustered(cells, monkeypatch):
+    reference, query, truth = split(cells, "batch_2", "type_1")
+    monkeypatch.setattr("cellclone._models.dacal.query.LANDMARKS", 150)
+    flagged = mapped(query, reference).obs["dacal_novel"]
+    assert (flagged == (truth == "type_1")).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("known", "other"), [("pancreas_multi", "pbmc_10x_chem"), ("pbmc_kang_ifnb", "cell_lines_hashed")]
+)
+def test_a_real_tissue_is_novel_in_another(real, known, other):
+    reference, cells = real(f"rna/{known}")[::2].copy(), real(f"rna/{other}")[::2]
+    cc.tl.dacal(reference, batch_key="batch")
+    for seed in range(2):
+        assert mapped(ad.AnnData(cells.X, var=cells.var), reference, rng=seed).obs["dacal_novel"].mean() > 0.9
+
+
 def test_a_query_of_one_type_is_not_spread_over_the_reference(case):
     reference, query, truth = case
     result = mapped(query[truth == "type_1"], reference)

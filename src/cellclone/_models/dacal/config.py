@@ -107,7 +107,7 @@ class Thresholds:
     type_separation: float = 3.2
     state_separation: float = 2.2
     # A query's group is novel if its markers exceed by this factor what the batch effect and the reference explain.
-    novel_margin: float = 1.1
+    novel_margin: float = 1.05
     # No protocol moves a group this far from its subtype, in log2 units of markers times the squared chord.
     novel_distance: float = 4.0
     # A group of this many cells has a profile that can be trusted, and a query of fewer is not clustered.

@@ -47,9 +47,13 @@ def _mixtures(wholes: Table, parts: Table) -> Table:
     return normalize([nnls(np.c_[parts - whole, np.ones(len(parts))].T, target)[0] for whole in wholes], "l1")
 
 
-def _gained_and_lost(changes: Table, variances: Table) -> Table:
-    """Return the strength of the markers that rise, and of those that fall, each taken two standard errors short."""
-    return marker_strength(np.stack([changes, -changes]) - 2 * np.sqrt(variances))
+def _markers(changes: Table, variances: Table) -> Table:
+    """Return the geometric mean strength of the markers gained and of those lost, each two standard errors short.
+
+    A state such as an interferon response mostly adds markers, or mostly lacks them. Another type does both.
+    """
+    errors = np.sqrt(variances)
+    return np.sqrt(marker_strength(changes - 2 * errors) * marker_strength(-changes - 2 * errors))
 
 
 def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
@@ -58,10 +62,9 @@ def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.in
     centre = np.average(known_levels, axis=0, weights=np.sqrt(known.sizes))
     cosines = normalize(levels - centre) @ normalize(known_levels - centre).T
     nearest = cosines.argmax(axis=1)
-    # A state such as an interferon response only adds markers, or only lacks them. Another type does both.
-    gained, lost = _gained_and_lost(levels - known_levels[nearest], new.variances + known.variances[nearest])
+    markers = _markers(levels - known_levels[nearest], new.variances + known.variances[nearest])
     # Noise alone turns a cell or two away from every subtype.
-    distances = np.sqrt(gained * lost) * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
+    distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
     near = distances < THRESHOLDS.novel_distance
     overlap = np.average(near, weights=new.sizes) + known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
@@ -71,8 +74,8 @@ def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.in
 def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[Table, Table]:
     """Compare each group with its relatives in the query, which have the same batch effect.
 
-    Return the strength of its markers against both them and the reference, and the share of its difference from them
-    that the reference also shows. Every match is a mixture, so that a state between two others is nothing new.
+    Return the strength of its markers against both them and the reference, and how far the reference holds the group.
+    Every match is a mixture, so that a state between two others is nothing new.
     """
     logs, known_logs = np.log1p(new.rates), np.log1p(known.rates)
     groups = _mixtures(known_logs, logs)
@@ -84,12 +87,15 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
         if len(others := matches[matches != group]):
             relatives[group] = _mixtures(logs[[group]], logs[others]) @ np.eye(len(logs))[others]
 
+    # The reference holds a group if it shows the step from the relatives, or if its own subtypes are made of it.
     steps, known_steps = logs - relatives @ logs, (subtypes - relatives @ subtypes) @ known_logs
     shown = np.sum(steps * known_steps, axis=1) / (np.square(steps).sum(axis=1) + 1e-12)
+    held = np.maximum(shown, np.sum(subtypes * groups.T, axis=1))
+
     levels = log2_levels(new.rates)
     changes, own = levels - log2_levels(subtypes @ known.rates), levels - log2_levels(relatives @ new.rates)
     agreed = changes.clip(np.minimum(own, 0), np.maximum(own, 0))
-    return _gained_and_lost(agreed, new.variances + np.square(subtypes) @ known.variances).mean(axis=0), shown.clip(0)
+    return _markers(agreed, new.variances + np.square(subtypes) @ known.variances), held
 
 
 def novel_groups(
@@ -98,10 +104,10 @@ def novel_groups(
     """Mark the groups of cells, of bounded depth, that are of none of the `known` subtypes of these `types`."""
     new, reference = _sides(cells, labels, known)
     distant, nearest = _distant(new, reference)
-    markers, shown = _unexplained(new, reference, nearest)
+    markers, held = _unexplained(new, reference, nearest)
     # The groups of other types show how closely this query can fit. One imagined group that does not fit at all keeps
     # a few cells from setting that standard.
     standards = np.r_[markers, np.inf]
     sizes = [np.r_[new.sizes * (types[nearest] != own), THRESHOLDS.telling_cells] for own in types[nearest]]
     usual = np.array([np.quantile(standards, 0.5, weights=np.sqrt(own), method="inverted_cdf") for own in sizes])
-    return distant | (1 + markers > THRESHOLDS.novel_margin * (1 + usual) * (1 + shown))
+    return distant | (1 + markers > THRESHOLDS.novel_margin * (1 + usual) * (1 + held))

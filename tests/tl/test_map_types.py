@@ -91,6 +91,16 @@ def test_a_type_is_flagged_although_the_reference_keeps_a_close_relative(real, n
         assert flagged[truth != without].mean() < 0.1
 
 
+def test_a_state_that_the_reference_holds_within_a_subtype_is_known(real):
+    """These two donors have few naive T cells, and the others have many."""
+    cells = real("rna/pbmc_kang_donors")
+    is_known = cells.obs["batch"].isin(["donor101", "donor1015"]).to_numpy()
+    reference, query = cells[is_known].copy(), cells[~is_known][::3].copy()
+    truth = query.obs.pop("cell_type")
+    cc.tl.dacal(reference, batch_key="batch")
+    assert mapped(query, reference, batch_key="batch").obs["dacal_novel"][truth == "CD4 T cells"].mean() < 0.2
+
+
 def test_a_type_that_is_rare_in_the_reference_and_common_in_the_query_is_known(cells):
     is_kind, is_new = (cells.obs["cell_type"] == "type_0").to_numpy(), (cells.obs["batch"] == "batch_2").to_numpy()
     reference, query, truth = split(cells[is_new | ~is_kind | (np.cumsum(is_kind & ~is_new) <= 30)], "batch_2")

@@ -106,8 +106,8 @@ class Thresholds:
     # Cells hold several types, or several states, only if some groups are separated by this many log2 units.
     type_separation: float = 3.2
     state_separation: float = 2.2
-    # A query's group is novel if its markers exceed by this factor what the batch effect and the reference explain.
-    novel_margin: float = 1.05
+    # A query's group that makes up this fraction of the reference is held by it, even if only as part of a subtype.
+    held_fraction: float = 0.1
     # No protocol moves a group this far from its subtype, in log2 units of markers times the squared chord.
     novel_distance: float = 4.0
     # A group of this many cells has a profile that can be trusted, and a query of fewer is not clustered.

@@ -87,10 +87,12 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
         if len(others := matches[matches != group]):
             relatives[group] = _mixtures(logs[[group]], logs[others]) @ np.eye(len(logs))[others]
 
-    # The reference holds a group if it shows the step from the relatives, or if its own subtypes are made of it.
+    # The reference holds a group if it shows the step from the relatives, or the group fills subtypes or many cells.
     steps, known_steps = logs - relatives @ logs, (subtypes - relatives @ subtypes) @ known_logs
     shown = np.sum(steps * known_steps, axis=1) / (np.square(steps).sum(axis=1) + 1e-12)
-    held = np.maximum(shown, np.sum(subtypes * groups.T, axis=1))
+    mutual = subtypes * groups.T
+    fractions = mutual @ known.sizes / known.sizes.sum()
+    held = np.max([shown, mutual.sum(axis=1), np.minimum(1, fractions / THRESHOLDS.held_fraction)], axis=0)
 
     levels = log2_levels(new.rates)
     changes, own = levels - log2_levels(subtypes @ known.rates), levels - log2_levels(relatives @ new.rates)
@@ -110,4 +112,5 @@ def novel_groups(
     standards = np.r_[markers, np.inf]
     sizes = [np.r_[new.sizes * (types[nearest] != own), THRESHOLDS.telling_cells] for own in types[nearest]]
     usual = np.array([np.quantile(standards, 0.5, weights=np.sqrt(own), method="inverted_cdf") for own in sizes])
-    return distant | (1 + markers > THRESHOLDS.novel_margin * (1 + usual) * (1 + held))
+    # A group that the reference holds must fit twice as badly as usual, and one that it lacks only worse.
+    return distant | (1 + markers > (1 + usual) * (1 + held))

@@ -67,8 +67,10 @@ def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.in
     distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
     near = distances < THRESHOLDS.novel_distance
-    overlap = np.average(near, weights=new.sizes) + known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
-    return distances >= THRESHOLDS.novel_distance * min(1, overlap), nearest
+    for _ in distances:  # Each group that drops out lowers the limit for the rest.
+        overlap = np.average(near, weights=new.sizes) + known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
+        near &= distances < THRESHOLDS.novel_distance * overlap
+    return ~near, nearest
 
 
 def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[Table, Table]:

@@ -84,7 +84,8 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
     batch_effect = np.average(groups @ logs - known_logs, axis=0, weights=known.sizes)
     subtypes = _mixtures(logs - batch_effect, known_logs)
     # A relative must lead the mixture of its own subtype, or the parts of a new type would hide each other.
-    relatives, matches = np.eye(len(logs)), np.flatnonzero(groups.argmax(axis=1)[nearest] == np.arange(len(logs)))
+    leads = groups.argmax(axis=1)[nearest] == np.arange(len(logs))
+    relatives, matches = np.eye(len(logs)), np.flatnonzero(leads)
     for group in range(len(logs)):
         if len(others := matches[matches != group]):
             relatives[group] = _mixtures(logs[[group]], logs[others]) @ np.eye(len(logs))[others]
@@ -93,7 +94,7 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
     steps, known_steps = logs - relatives @ logs, (subtypes - relatives @ subtypes) @ known_logs
     shown = np.sum(steps * known_steps, axis=1) / (np.square(steps).sum(axis=1) + 1e-12)
     mutual = subtypes * groups.T
-    fractions = mutual @ known.sizes / known.sizes.sum()
+    fractions = np.maximum(mutual @ known.sizes, leads * known.sizes[nearest]) / known.sizes.sum()
     held = np.max([shown, mutual.sum(axis=1), np.minimum(1, fractions / THRESHOLDS.held_fraction)], axis=0)
 
     levels = log2_levels(new.rates)

@@ -134,21 +134,39 @@ def peers():
         yield {"RNA": rna, "Clones": proba.shape[1], **shares, "Other tool": column, "ARI": agreement}
 
 
-def missing():
+def hidden_clones(dna, seed):
     """Hide each of the three largest clones from the DNA in turn, among 2,000 blended RNA cells."""
-    cells = blend(one_clone_rna(), 2000, 1)
+    rna = plant(dna, blend(one_clone_rna(), 2000, seed), 0.7, seed)["rna"]
+    for hidden in rna.obs["planted"].value_counts().index[:3]:
+        mdata = cc.pp.combine(dna=dna[dna.obs["clone"] != hidden], rna=rna)
+        score(mdata)
+        found, row = mdata["rna"].obs, {"Hidden": hidden}
+        own = found["planted"] == hidden
+        for kind, chosen in {"Its cells": found[own], "Other cells": found[~own]}.items():
+            row[f"{kind} given a clone"] = chosen["clone"].notna().mean()
+            row[f"{kind} novel"] = chosen["clone_novel"].mean()
+        yield row
+
+
+def missing():
     for name in [*DNA_SETS, "sa501_dlp_dna", "sa919_met_dna"]:
+        for row in hidden_clones(load(f"cn/{name}"), 1):
+            yield {"DNA": name} | row
+
+
+def aside():
+    """Plant with a seed, and in tumours and blood, that no choice in `tl.assign_clones` rests on."""
+    blood = annotated_rna("pbmc_zheng_sorted")
+    blood = blood[np.random.default_rng(100).choice(blood.n_obs, 900, replace=False)].copy()
+    for name in ("s0e_seacon_dna", "sa501x3f_dna", "sa501_dlp_dna", "sa919_met_dna"):
         dna = load(f"cn/{name}")
-        rna = plant(dna, cells, 0.7, 1)["rna"]
-        for hidden in rna.obs["planted"].value_counts().index[:3]:
-            mdata = cc.pp.combine(dna=dna[dna.obs["clone"] != hidden], rna=rna)
-            score(mdata)
-            found, row = mdata["rna"].obs, {"DNA": name, "Hidden": hidden}
-            own = found["planted"] == hidden
-            for kind, chosen in {"Its cells": found[own], "Other cells": found[~own]}.items():
-                row[f"{kind} given a clone"] = chosen["clone"].notna().mean()
-                row[f"{kind} novel"] = chosen["clone_novel"].mean()
-            yield row
+        dna.obs["clone"] = dna.obs["clone_reconstructed" if name == "sa501x3f_dna" else "clone"]
+        yield {
+            "DNA": name,
+            "Right in SA501's RNA": score(plant(dna, one_clone_rna(), 0.7, 100))["right"],
+            "Right in shallow blood": score(plant(dna, blood, 0.7, 100))["right"],
+            "Missing clone given another": np.mean([row["Its cells given a clone"] for row in hidden_clones(dna, 100)]),
+        }
 
 
 def fractions():
@@ -193,4 +211,4 @@ def errors():
 
 
 if __name__ == "__main__":
-    print_tables([planted, harder, null, flat, paired, peers, missing, fractions, errors], __doc__)
+    print_tables([planted, harder, null, flat, paired, peers, missing, aside, fractions, errors], __doc__)

@@ -321,3 +321,53 @@ def test_one_deleted_window_does_not_flatten_the_plot(assigned):
     assert panel.get_ylim()[1] < min(1.5 * before, 3)
     heights = np.concatenate([dots.get_offsets()[:, 1] for dots in panel.collections])
     assert panel.get_ylim()[0] < heights.min() < 0.9 * panel.get_ylim()[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_of_crc04_that_get_a_clone_have_that_of_their_own_dna(real, seed):
+    """Three in four paired cells of one small clone look like its large relative in the RNA."""
+    dna, rna = real("cn/crc04_dna"), real("cn/crc04_rna")
+    rows = dna.obs_names.get_indexer(rna.obs_names)
+    rna.obs_names = [f"rna_{number}" for number in range(rna.n_obs)]
+    mdata = cc.pp.combine(dna=dna, rna=rna)
+    cc.tl.scgal(mdata)
+    cc.tl.assign_clones(mdata, rng=seed)
+    own = pd.Series(mdata["dna"].obs["scgal"].to_numpy(str)[rows], mdata["rna"].obs_names)[rows >= 0]
+    found = mdata["rna"].obs["scgal"][own.index].dropna().astype(str)
+    assert len(found) >= 0.5 * len(own)
+    assert (found == own[found.index]).mean() >= 0.92
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_large_clone_without_rna_cells_casts_no_doubt_on_its_relative(seed):
+    mdata = simulate(proportions=[4, 3, 3], rna_proportions=[1, 0, 1], rng=seed)
+    cc.tl.assign_clones(mdata)
+    cells = mdata["rna"].obs
+    assert (cells["scgal"].astype(str) == cells["clone"].astype(str)).mean() > 0.9
+
+
+@pytest.mark.parametrize("hidden", ["A", "B", "C"])
+def test_a_missing_clone_that_leaves_no_gap_is_not_given_to_its_sister(real, hidden):
+    """B and C differ by one copy of 84 genes, which is 1.6 standard deviations of a cell."""
+    dna, rna = real("cn/sa919_met_dna"), real("cn/sa501x2b_rna")
+    rna = plant(dna, blend(rna[rna.obs["clone_clonealign"] == "A"], 2000, 1), 0.7, 1)["rna"]
+    mdata = cc.pp.combine(dna=dna[dna.obs["clone"] != hidden], rna=rna)
+    cc.tl.assign_clones(mdata, "clone")
+    cells = mdata["rna"].obs
+    assert cells["clone"][cells["planted"] == hidden].notna().mean() < 0.25
+    assert cells["clone_novel"][cells["planted"] == hidden].mean() > 0.5
+
+
+def test_many_cells_show_the_share_of_genes_that_follow_dosage_and_no_sister(real):
+    rna = real("cn/sa501x2b_rna")
+    mdata = plant(real("cn/sa501_dlp_dna"), blend(rna[rna.obs["clone_clonealign"] == "A"], 2000, 1), 0.7, 1)
+    cc.tl.assign_clones(mdata, "clone")
+    assert mdata["rna"].uns["clone"]["dosage_share"] == pytest.approx(0.7, abs=0.05)
+    assert mdata["rna"].obs["clone_novel"].mean() < 0.02
+
+
+def test_faint_dosage_is_seen_in_shallow_cells_of_many_types(real, data_dir):
+    mdata = plant(real("cn/sa1035_dlp_dna"), annotated(real("rna/pbmc_kang_ifnb")[::3].copy(), data_dir), 0.7, 4)
+    cc.tl.assign_clones(mdata, "clone")
+    likeliest = mdata["rna"].obsm["clone_proba"].idxmax(axis=1)
+    assert (likeliest == mdata["rna"].obs["planted"]).mean() > 3 / 11

@@ -81,5 +81,6 @@ def read_doses(
         cells = copies.read(rows)[:, found[genes]]
         cells = np.maximum(np.where(np.isnan(cells), consensus[labels], cells), LEAST_COPIES, dtype=np.float32)
         cells /= cells.mean(axis=1, keepdims=True)
-    in_genes = DnaClones(genes, chromosomes, estimates, ploidies, normal, cells, labels)
+    sizes = np.bincount(clones.labels.codes[clones.labels.codes >= 0], minlength=len(normal))
+    in_genes = DnaClones(genes, chromosomes, estimates, ploidies, normal, sizes, cells, labels)
     return Doses(clones, sex, profiles, found, in_genes)

@@ -15,6 +15,7 @@ from .scores import N_COMMON_COVARIATES, Scorer, Scores, orthonormal
 from .thresholds import THRESHOLDS
 
 _N_NULL_PROFILES = 96
+_LEAST_INFLATION = 0.5
 
 
 def null_directions(scorer: Scorer, profiles: Floats) -> tuple[Floats, Floats]:
@@ -58,7 +59,7 @@ class CalibratedScores:
     linked
         Which latent factors follow the profiles beyond chance. They stay in the scores.
     inflation
-        The variance of the noise along null profiles; independent genes would give 1.
+        The variance of the noise along null profiles; independent genes would give 1, less what the factors explain.
     n_known_factors
         How many of the factors are known covariates; the rest are latent.
     """
@@ -83,7 +84,7 @@ class CalibratedScores:
         n_free = max(np.count_nonzero(scores.weights) - len(kept), 1)
         variances = null_variances(loadings, null)
         total = null_variances(scores.values, null).sum()
-        noise = max((total - variances.sum()) / n_free, 1)
+        noise = max((total - variances.sum()) / n_free, _LEAST_INFLATION)
         variances = np.maximum(variances, noise)
 
         # No factor reaches this squared loading by chance, in null variances.
@@ -95,8 +96,7 @@ class CalibratedScores:
         # Nothing is known of a gene's baseline.
         shrinkage[0] = 1
         values = scores.values - factors @ (shrinkage[:, None] * loadings)
-        inflation = noise + (variances - noise)[linked].sum() / n_free
-        return cls(scores, transform, factors, loadings, shrinkage, linked, values, float(inflation), n_known)
+        return cls(scores, transform, factors, loadings, shrinkage, linked, values, float(noise), n_known)
 
     @property
     def n_baselines(self) -> float:

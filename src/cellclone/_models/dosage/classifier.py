@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from .arrays import Floats
 from .mixture import Mixture
 from .ratios import Deviations
 from .scores import CountSample, Scorer
-from .thresholds import THRESHOLDS
 
 _LEAST_RATIO = 0.15
 
@@ -20,19 +18,14 @@ _LEAST_RATIO = 0.15
 class ClassScores(NamedTuple):
     """Cells by classes, and the cells' `latent` factors.
 
-    Only `log_joint` allows for the scatter of DNA cells. `residuals` is how far the scores exceed their expectation.
+    Only `posterior` allows for doubt in the DNA. `residuals` is how far the scores exceed their expectation.
     """
 
     log_likelihoods: Floats
     log_priors: Floats
-    log_joint: Floats
+    posterior: Floats
     residuals: Floats
     latent: Floats
-
-    @property
-    def posterior(self) -> Floats:
-        """Each cell's probability of each class."""
-        return softmax(self.log_joint, axis=1)
 
 
 def _discriminant(mixture: Mixture) -> tuple[Floats, Floats]:
@@ -65,7 +58,9 @@ class DosageClassifier:
     slopes, offsets
         The linear discriminant of the linked factors: covariates by classes, and classes.
     scatter
-        Rows by windows, whose cross products are the covariance of the cells' own ratios within a class.
+        The principal axes of the DNA cells about their clones, as rows whose lengths are their spread over the noise.
+    chances
+        The probability that a cell with each class's profile belongs to each class.
     """
 
     scorer: Scorer
@@ -76,19 +71,20 @@ class DosageClassifier:
     slopes: Floats
     offsets: Floats
     scatter: Floats
+    chances: Floats
 
     @classmethod
-    def of(cls, mixture: Mixture, scatter: Floats | None = None) -> "DosageClassifier":
-        """Take what is needed."""
+    def of(cls, mixture: Mixture) -> "DosageClassifier":
+        """Take what is needed, with no doubt about the classes."""
         scorer, data = mixture.scorer, mixture.data
         centre = mixture.sizes @ mixture.means / mixture.sizes.sum()
         nuisance = data.transform @ mixture.loadings
         nuisance[0] += centre
         changes = (mixture.means - centre) / scorer.scales
-        log_priors = mixture.log_priors(mixture.posterior)[0]
-        scatter = changes[:0] if scatter is None else scatter
+        log_priors = mixture.log_priors(mixture.posterior)
         precisions = scorer.scales**2 / data.inflation
-        return cls(scorer, changes, precisions, nuisance, log_priors, *_discriminant(mixture), scatter)
+        sure = changes[:0], np.eye(len(changes))
+        return cls(scorer, changes, precisions, nuisance, log_priors, *_discriminant(mixture), *sure)
 
     def without(self, held_out: NDArray[np.bool_] | None) -> "DosageClassifier":
         """Return the classifier that reads no window with any of the `held_out` columns of the counts."""
@@ -105,22 +101,19 @@ class DosageClassifier:
         scores = self.scorer.score(sample, deviations)
         weights = scores.weights[:, None]
         seen = (scores.values - scores.covariates @ self.nuisance) / self.scorer.scales
-        # A window's change comes from the part of its genes that follow dosage, whose own ratios are these.
-        ratios = np.maximum(1 + self.changes / THRESHOLDS.usual_response, _LEAST_RATIO)
-        slopes, offsets = (
-            THRESHOLDS.usual_response * np.log(ratios),
-            THRESHOLDS.usual_response**2 * (ratios - 1 - np.log(ratios)),
-        )
-        fits = seen @ (slopes * self.precisions).T - weights * (offsets @ self.precisions)
+        ratios = np.maximum(1 + self.changes, _LEAST_RATIO)
+        fits = seen @ (np.log(ratios) * self.precisions).T - weights * ((ratios - 1 - np.log(ratios)) @ self.precisions)
         log_priors = scores.batches @ self.log_priors
         log_priors += weights * (scores.covariates @ self.slopes - weights * self.offsets)
-        effects = self.changes * self.precisions
-        # Along the line between two classes the scatter adds to the noise, which shrinks their log likelihood ratio.
-        places, own = self.changes * np.sqrt(self.precisions), effects @ self.scatter.T
-        distances = cdist(places, places, "sqeuclidean") + 1e-9
-        discounts = distances / (distances + cdist(own, own, "sqeuclidean"))
-        best = (weights * fits + log_priors).argmax(axis=1)
-        joint = weights * (fits - fits[np.arange(len(best)), best, None]) * discounts[best] + log_priors
-        residuals = seen @ effects.T - weights * (softmax(joint, axis=1) @ (places @ places.T))
+        cells, places = seen * np.sqrt(self.precisions), self.changes * np.sqrt(self.precisions)
+        joint = weights * fits + self._excused(cells, places, weights) + log_priors
+        posterior = softmax(joint, axis=1) @ self.chances
+        residuals = (cells - weights * (posterior @ places)) @ places.T
         latent = scores.covariates[:, scores.covariates.shape[1] - self.scorer.axes.shape[1] :]
-        return ClassScores(weights * fits, log_priors, joint, residuals, latent / np.maximum(weights, 1e-12))
+        return ClassScores(weights * fits, log_priors, posterior, residuals, latent / np.maximum(weights, 1e-12))
+
+    def _excused(self, cells: Floats, places: Floats, weights: Floats) -> Floats:
+        """Return what each log likelihood gains if the scatter adds to the noise, by Woodbury's identity."""
+        own, expected = cells @ self.scatter.T, places @ self.scatter.T
+        shares = weights**2 / (1 + weights**2 * np.square(self.scatter).sum(axis=1))
+        return weights * (weights * (shares @ expected.T**2) / 2 - (shares * own) @ expected.T)

@@ -49,7 +49,7 @@ def baseline_cells(mixture: Mixture) -> Floats:
     """
     data, weights = mixture.data, mixture.data.scores.weights[:, None].astype(np.float64)
     basis = orthonormal((mixture.means - mixture.means.mean(axis=0)).T)
-    places, means = data.scores.values @ basis - data.factors @ (mixture.loadings @ basis), mixture.means @ basis
+    places, means = mixture.cleaned() @ basis, mixture.means @ basis
     products, squares = weights * (places @ means.T), weights**2 * np.square(means).sum(axis=1)
     logs = (products - squares / 2) / data.inflation
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))

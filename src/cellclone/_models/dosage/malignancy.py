@@ -8,7 +8,6 @@ from scipy.special import expit, logit
 
 from ..._arrays.labels import indicator
 from .arrays import Floats
-from .calibration import null_directions, null_variances
 from .references import Pseudobulks, References
 from .scores import CountSample, ScoredSample, Scorer, Scores
 from .segments import Segmenter
@@ -86,7 +85,6 @@ class Malignancy:
     offsets: Floats
     profiles: Floats
     reliabilities: Floats
-    inflation: float
     fractions: Floats
 
     @classmethod
@@ -105,12 +103,9 @@ class Malignancy:
         members = indicator(groups)
         means = members @ (scores.weights[:, None] * scores.values) / (members @ scores.weights**2 + 1e-9)[:, None]
         offsets = np.expm1(logs - np.median(logs, axis=1, keepdims=True)) - means / scorer.scales
-        profiles, inflation = np.expm1(segments[aneuploid]), 1.0
-        if aneuploid.any():
-            null = null_directions(scorer, np.vstack([profiles, -profiles]))[1]
-            inflation = max(null_variances(scores.values - scores.weights[:, None] * means[groups], null).mean(), 1)
+        profiles = np.expm1(segments[aneuploid])
         fractions = np.full((len(centres), len(profiles)), 0.5)
-        model = cls(scorer, centres, offsets, profiles, reliabilities[aneuploid], inflation, fractions)
+        model = cls(scorer, centres, offsets, profiles, reliabilities[aneuploid], fractions)
         evidence = model._evidence(scores, groups)
         for _ in range(_PRIOR_STEPS):
             carriers = members @ expit(evidence + logit(fractions)[groups])
@@ -121,7 +116,7 @@ class Malignancy:
         """Return each cell's log likelihood ratio of each profile against a flat one."""
         means, weights = self.scorer.means(self.profiles), scores.weights[:, None]
         products = scores.values @ means.T + weights * (self.scorer.means(self.offsets) @ means.T)[groups]
-        return weights * (products - weights * np.square(means).sum(axis=1) / 2) / self.inflation
+        return weights * (products - weights * np.square(means).sum(axis=1) / 2)
 
     def predict(self, sample: CountSample) -> tuple[Floats, Floats]:
         """Return any cells' probabilities of being malignant, and their ratios to a normal cell in each window."""

@@ -81,15 +81,12 @@ class Mixture:
         """What each factor adds to the scores, once the classes have explained their part."""
         return self.data.shrinkage[:, None] * (self.data.loadings - self.data.overlaps(self.posterior) @ self.means)
 
-    def log_priors(self, posterior: Floats) -> tuple[Floats, float]:
-        """Return the log fractions in each batch, and their log density under their Dirichlet priors, at most 0."""
+    def log_priors(self, posterior: Floats) -> Floats:
+        """Return the classes' log fractions in each batch."""
         batches = self.data.scores.batches.astype(np.float32)
         counts = batches.T @ posterior + np.outer(batches.mean(axis=0), self.pseudocounts)
-        pooled, usual = counts.sum(axis=0) / counts.sum(), self.pseudocounts / self.pseudocounts.sum()
-        counts += _POOLED_CELLS * pooled
-        logs = np.log(counts / counts.sum(axis=1, keepdims=True))
-        density = self.pseudocounts @ np.log(pooled / usual) + _POOLED_CELLS * np.sum((logs - np.log(pooled)) @ pooled)
-        return logs, float(density)
+        counts += _POOLED_CELLS * counts.sum(axis=0) / counts.sum()
+        return np.log(counts / counts.sum(axis=1, keepdims=True))
 
     def refined(self, n_steps: int = _STEPS, learn_response: bool = False) -> "Mixture":
         """Fit the cells' classes, the fractions and the loadings, and perhaps the mean response, to fixed profiles."""
@@ -101,16 +98,15 @@ class Mixture:
             # Calibration took out dosage along with the factors, as far as the classes overlap with them.
             restored = gain**2 * data.shrinkage[:, None] * overlaps @ gram
             fits = gain * products + data.factors @ restored - weights * (gain**2 * np.diag(gram) / 2)
-            log_priors, log_density = self.log_priors(posterior)
-            joint = data.scores.batches @ log_priors + weights * fits / data.inflation
+            joint = data.scores.batches @ self.log_priors(posterior) + weights * fits / data.inflation
             # The floor keeps subnormal numbers, which are slow, out of the products.
             posterior = softmax(joint, axis=1) + np.float32(1e-12)
             if learn_response:
                 gain = self._likeliest_response(products, gram, posterior) / self.response
         lost = np.vdot(overlaps, restored) / (2 * data.inflation)
-        evidence = float(logsumexp(joint, axis=1).sum(dtype=np.float64) - lost + log_density)
-        scaled = replace(self, response=gain * self.response, changes=gain * self.changes)
-        return replace(scaled, posterior=posterior, evidence=evidence)
+        evidence = float(logsumexp(joint, axis=1).sum(dtype=np.float64) - lost)
+        response, changes = gain * self.response, gain * self.changes
+        return replace(self, response=response, changes=changes, posterior=posterior, evidence=evidence)
 
     def _likeliest_response(self, products: Floats, gram: Floats, posterior: Floats) -> float:
         weights, overlaps = self.data.scores.weights, self.data.overlaps(posterior)
@@ -119,20 +115,36 @@ class Mixture:
         fit = weights @ np.einsum("ik,ik->i", products, posterior)
         return float(np.clip(self.response * fit / max(size, 1e-9), *_RESPONSE_RANGE))
 
-    def with_changes(self) -> "Mixture":
-        """Fit each class's changes to the mean of its cells."""
-        data, weights = self.data, self.data.scores.weights
-        overlaps = data.overlaps(self.posterior)
-        sums = (weights[:, None] * self.posterior).T @ data.values
-        sums += overlaps.T @ (data.shrinkage[:, None] * overlaps) @ self.means
-        precisions = weights**2 @ self.posterior
-        departures = sums - precisions[:, None] * self.scorer.means(self.response * self.doses)
+    def cleaned(self) -> Floats:
+        """Return the cells' scores without the effects of their covariates."""
+        return self.data.scores.values - self.data.factors @ self.loadings
+
+    def departures(self) -> tuple[Floats, Floats]:
+        """Return the sum of each class's ratios beyond those of its doses, and the precision of its cells."""
+        weighted = self.posterior.T * self.data.scores.weights
+        precisions = weighted @ self.data.scores.weights
+        sums = weighted @ self.cleaned() - precisions[:, None] * self.scorer.means(self.response * self.doses)
+        return sums / self.scorer.scales, precisions
+
+    def with_changes(self, least: float = THRESHOLDS.least_change) -> "Mixture":
+        """Fit each class's changes, of at `least` this size, to the mean of its cells."""
+        departures, precisions = self.departures()
         # One cell that shows no change keeps a class without cells at rest.
-        ratios = departures / (precisions[:, None] + 1) / self.scorer.scales
-        changes = self.scorer.segments(ratios, 1 / (precisions + 1), data.inflation, THRESHOLDS.least_change)
+        ratios = departures / (precisions[:, None] + 1)
+        changes = self.scorer.segments(ratios, 1 / (precisions + 1), self.data.inflation, least)
         # What most classes share belongs to the baseline.
         shared = np.quantile(changes, 0.5, axis=0, weights=np.sqrt(precisions) + 1e-6, method="inverted_cdf")
         return replace(self, changes=changes - shared)
+
+    def with_class(self, parent: int, change: Floats, shares: Floats | float) -> "Mixture":
+        """Add a class that differs from its `parent` by this `change`, and takes these `shares` of its cells."""
+        rows = np.append(np.arange(len(self.doses)), parent)
+        changes, posterior = self.changes[rows], self.posterior[:, rows]
+        changes[-1] += change
+        posterior[:, -1] *= shares
+        posterior[:, parent] -= posterior[:, -1]
+        classes = replace(self, doses=self.doses[rows], changes=changes)
+        return replace(classes, pseudocounts=np.append(self.pseudocounts, np.float32(1)), posterior=posterior)
 
     def without(self, dropped: int) -> "Mixture":
         """Drop a class, and give its cells to the nearest."""

@@ -13,17 +13,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp, softmax
 
-from ..._arrays.labels import mean_by_label
 from ..._arrays.sampling import sample_by_group
 from ..cells import Cells
 from ..threads import one_blas_thread
 from .arrays import Floats
 from .classifier import ClassScores, DosageClassifier
+from .doubt import doubting_classifier
 from .fractions import baseline_cells
 from .mixture import Mixture, best_start
 from .novel import with_novel_clones
 from .responses import fit_responses, with_responses
 from .scores import LEAST_COPIES, CountSample, ScoredSample, batch_indicators
+from .sisters import with_sister_clones
 from .thresholds import THRESHOLDS
 
 _SAMPLE_CELLS = 5000
@@ -46,8 +47,8 @@ class DnaClones:
         The consensus and the mean of the DNA cells, by classes, by genes.
     ploidies
         The mean copy number of each class.
-    normal
-        Which clones have a normal genome.
+    normal, sizes
+        Which clones have a normal genome, and the number of DNA cells in each.
     cells, labels
         The relative copies of some of the tumour's DNA cells, and their clones.
     """
@@ -57,6 +58,7 @@ class DnaClones:
     copies: Floats
     ploidies: Floats
     normal: NDArray[np.bool_]
+    sizes: NDArray[np.integer]
     cells: Floats
     labels: NDArray[np.integer]
 
@@ -145,7 +147,8 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
         model = replace(model, screen=DosageClassifier.of(screen), summary=_summary(screen, scored, everyone, dna))
         in_tumour = screen.posterior @ np.append(dna.normal, True)[everyone] <= 0.5
         if not in_tumour.all():
-            tumour_cells = ScoredSample.fit(sample.of(in_tumour), dna.chromosomes, seed, consensus)
+            sample = CountSample(sample.counts[in_tumour], sample.batches[in_tumour], rows[in_tumour])
+            tumour_cells = ScoredSample.fit(sample, dna.chromosomes, seed, consensus)
     tumour = np.flatnonzero(~dna.normal)
     if tumour_cells is None or not len(tumour):
         return model
@@ -156,19 +159,18 @@ def fit(cells: Cells[sparse.csr_array], batches: NDArray[np.integer], dna: DnaCl
         return model
 
     # 4. Add the clones that the DNA lacks now, since their genes would later seem not to follow dosage.
+    labels = np.searchsorted(tumour, dna.labels)
     mixture = with_novel_clones(mixture, estimates)
-    if len(mixture.doses) > len(tumour):
-        # The means may have won only because a few DNA cells resemble those clones.
-        mixture = _with_better_estimate(mixture, estimates)
+    mixture = with_sister_clones(mixture, tumour_cells, len(tumour), dna.cells, labels)
 
-    # 5. Weight the genes by their responses, and search again with the sharper scores.
+    # 5. Fit the genes' responses and the cells in turn, and search again with the sharper scores.
     if len(mixture.doses) > 1:
         for _ in range(_RESPONSE_ROUNDS):
             mixture = with_responses(mixture, tumour_cells).refined(learn_response=True)
         mixture = with_novel_clones(mixture, estimates)
 
-    # 6. Widen the noise by the scatter of the DNA cells about their clones.
-    clones = DosageClassifier.of(mixture, _dna_scatter(mixture, dna))
+    # 6. Allow for the scatter of the DNA cells, and for small clones that may be errors of the calls.
+    clones = doubting_classifier(mixture, dna.cells, labels, dna.sizes[tumour])
     summary = _summary(mixture, tumour_cells, tumour, dna) if len(tumour) > 1 else model.summary
     return replace(model, clones=clones, summary=summary)
 
@@ -195,28 +197,13 @@ def predict(
 
 
 def _fit_copies(cells: ScoredSample, relative: Floats, pseudocounts: Floats) -> tuple[Mixture, Floats]:
-    """Fit classes with two estimates of their `relative` copies, and return those estimates as doses too."""
+    """Fit classes with the better of two estimates of their `relative` copies, and return both as doses too."""
     doses = cells.scorer.doses(relative[0], np.ones(len(pseudocounts)))
     first = best_start(Mixture.start(cells.scorer, cells.scores(), doses, pseudocounts))
     # Doses are ratios to the mean cell, which the first fit has found.
     estimates = cells.scorer.doses(np.concatenate(relative), np.tile(first.sizes, 2)).reshape(2, *doses.shape)
-    return _with_better_estimate(first, estimates), estimates
-
-
-def _with_better_estimate(mixture: Mixture, estimates: Floats) -> Mixture:
-    """Give the first classes the consensus of their DNA cells or their mean, whichever the RNA fits better."""
-    novel = mixture.doses[estimates.shape[1] :]
-    starts = [replace(mixture, doses=np.vstack([doses, novel])).calibrated() for doses in estimates]
-    return max((start.refined(learn_response=True) for start in starts), key=lambda fitted: fitted.evidence)
-
-
-def _dna_scatter(mixture: Mixture, dna: DnaClones) -> Floats | None:
-    """Return how DNA cells depart from their clones. A cell between two clones could get either label by its DNA."""
-    if not len(dna.cells):
-        return None
-    ratios = mixture.response * mixture.scorer.doses(dna.cells, np.ones(len(dna.cells)))
-    departures = mixture.scorer.means(ratios - mean_by_label(ratios, dna.labels)[dna.labels]) / mixture.scorer.scales
-    return departures / max(len(dna.labels) - len(set(dna.labels)), 1) ** 0.5
+    fits = [replace(first, doses=doses).calibrated().refined(learn_response=True) for doses in estimates]
+    return max(fits, key=lambda fitted: fitted.evidence), estimates
 
 
 def _shows_dosage(mixture: Mixture) -> bool:
@@ -243,7 +230,7 @@ def _class_scores(
 ) -> list[ClassScores]:
     if classifier is None:
         even = np.zeros((len(sample.rows), n_classes))
-        return [ClassScores(even, even, even, even, even[:, :0])] * len(held_out)
+        return [ClassScores(even, even, even + 1 / max(n_classes, 1), even, even[:, :0])] * len(held_out)
     deviations = classifier.scorer.deviations(sample)
     return [classifier.without(genes).classify(sample, deviations) for genes in held_out]
 
@@ -263,9 +250,9 @@ def _combined(
 
     logs = nested(screen.log_likelihoods + screen.log_priors, clones.log_likelihoods + clones.log_priors)
     logs -= nested(screen.log_priors, clones.log_priors)
-    proba = softmax(nested(screen.log_joint, clones.log_joint), axis=1)
+    proba = softmax(nested(np.log(screen.posterior + 1e-300), np.log(clones.posterior + 1e-300)), axis=1)
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
-    p_normal = (screen.posterior @ np.append(normal, True)[: screen.log_joint.shape[1]]).clip(0, 1)
+    p_normal = (screen.posterior @ np.append(normal, True)[: screen.posterior.shape[1]]).clip(0, 1)
     p_novel = (1 - p_normal) * (clones.posterior[:, n_tumour:].sum(axis=1).clip(0, 1) if n_tumour else 0)
     residuals = screen.residuals[:, :n_clones].copy()
     residuals[:, ~normal] = clones.residuals[:, :n_tumour]

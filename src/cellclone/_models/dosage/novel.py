@@ -43,26 +43,21 @@ def _clones_of_groups(found: Mixture, clones: Floats, spreads: Floats) -> NDArra
 
 
 def with_novel_clones(mixture: Mixture, estimates: Floats) -> Mixture:
-    """Add a class after the DNA's clones for each clone that it lacks.
+    """Add a class for each group of cells that is none of the present classes.
 
-    The `estimates` are the doses of the DNA's clones by the consensus of their cells, and by their mean.
+    The `estimates` are the doses of the DNA's clones, which come first, by the consensus of their cells and their mean.
     """
-    n_known = estimates.shape[1]
-    found = find_clones(mixture, n_known)
-    clones = mixture.scorer.means(mixture.response * mixture.doses[:n_known])
-    spreads = np.abs(mixture.scorer.means(mixture.response * (estimates[1] - estimates[0])))
-    classes = _clones_of_groups(found, clones, spreads)
+    n_known = len(mixture.doses)
+    found, spreads = find_clones(mixture, n_known), np.zeros_like(mixture.means)
+    spreads[: estimates.shape[1]] = np.abs(mixture.scorer.means(mixture.response * (estimates[1] - estimates[0])))
+    classes = _clones_of_groups(found, mixture.means, spreads)
     novel = np.flatnonzero(classes < 0)
-    if not len(novel) and len(mixture.doses) == n_known:
+    if not len(novel):
         return mixture
     classes[novel] = n_known + np.arange(len(novel))
-    members = np.eye(n_known + len(novel), dtype=np.float32)[classes]
-    doses = np.vstack([mixture.doses[:n_known], found.doses[novel]])
-    departures = found.profiles - found.response * doses[classes]
-    # A clone without cells keeps the profile of its DNA.
-    changes = members.T * found.sizes @ departures / (found.sizes @ members + 1e-3)[:, None]
-    pseudocounts = np.append(mixture.pseudocounts[:n_known], np.ones(len(novel), np.float32))
-    joined = replace(
-        found, doses=doses, changes=changes, pseudocounts=pseudocounts, posterior=found.posterior @ members
-    )
+    kept = np.append(np.arange(n_known), novel)
+    changes = np.vstack([mixture.changes, found.changes[novel]])
+    posterior = found.posterior @ np.eye(len(kept), dtype=np.float32)[classes]
+    pseudocounts = np.append(mixture.pseudocounts, np.ones(len(novel), np.float32))
+    joined = replace(found, doses=found.doses[kept], changes=changes, pseudocounts=pseudocounts, posterior=posterior)
     return joined.calibrated().refined()

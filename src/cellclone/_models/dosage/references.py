@@ -60,13 +60,10 @@ class References:
         all_weights = (known + 1e-6) / (_TYPE_VARIANCE + 1 / (groups.detected + _PSEUDOCOUNT))
         ratios = []
         for logs, weights in zip(groups.logs, all_weights, strict=True):
-            trust = weights
-            # The second fit gives less weight to the group's own markers (Huber 1964).
-            for _ in range(2):
-                weighted = design.T * trust
-                residuals = logs - design @ np.linalg.solve(weighted @ design + penalty, weighted @ logs)
-                limit = _CLIPPED_DEVIATIONS * np.sqrt(np.average(residuals**2, weights=weights)) + 1e-9
-                trust = weights / np.maximum(np.abs(residuals) / limit, 1)
+            weighted = design.T * weights
+            residuals = logs - design @ np.linalg.solve(weighted @ design + penalty, weighted @ logs)
+            # The group's own markers would outweigh their windows.
+            limit = _CLIPPED_DEVIATIONS * np.sqrt(np.average(residuals**2, weights=weights))
             ratios.append(windows.means(residuals.clip(-limit, limit) * known, weights))
         precisions = windows.sums(all_weights).mean(axis=0)
         return np.array(ratios), np.maximum(precisions / precisions.mean(), 1e-2)

@@ -57,19 +57,20 @@ def fit_responses(mixture: Mixture, deviations: Deviations) -> Responses:
     Clones also differ in a gene for other reasons. That is a random effect of the clone, which many cells do not
     average out, so the regression is by generalised least squares.
     """
-    scorer, data, posterior = mixture.scorer, mixture.data, mixture.posterior
-    weights = deviations.weights[:, None]
-    nuisance = data.factors[:, ~data.linked]
+    scorer, posterior, scales = mixture.scorer, mixture.posterior, mixture.scorer.baseline.scales
+    weights, nuisance = deviations.weights[:, None], mixture.data.factors[:, ~mixture.data.linked]
     memberships = weights * posterior
     memberships -= nuisance @ (nuisance.T @ memberships)
     folds = [slice(fold, None, CELL_FOLDS) for fold in range(CELL_FOLDS)]
     sums = np.stack([(weights * memberships)[rows].T @ deviations.values[rows] for rows in folds])
     moments = np.stack([memberships[rows].T @ memberships[rows] for rows in folds])
-
-    doses = mixture.means / scorer.scales / np.float32(mixture.response)
-    scales, all_moments = scorer.baseline.scales, moments.sum(axis=0)
+    # Scaling a cell to its depth moved all of its genes, whether they follow dosage or not.
+    moved = scorer.windows.spread(mixture.profiles) @ (scorer.responses.mean(axis=0) * scales**2) / (scales @ scales)
+    sums += (moments @ moved)[..., None] * scales
+    doses = (mixture.profiles / mixture.response).astype(np.float32)
+    all_moments, in_genes = moments.sum(axis=0), scorer.windows.spread(doses) * scales
     # Like the noise, these effects are shared by neighbouring genes, and so count for more.
-    variance = data.inflation * _clone_variance(sums.sum(axis=0), all_moments, scorer.windows.spread(doses) * scales)
+    variance = mixture.data.inflation * _clone_variance(sums.sum(axis=0), all_moments, in_genes)
     damped = np.linalg.solve(np.eye(len(doses), dtype=np.float32) + variance * all_moments, doses)
 
     def squared_doses(matrices: Floats) -> Floats:
@@ -78,7 +79,7 @@ def fit_responses(mixture: Mixture, deviations: Deviations) -> Responses:
     # Onsager's correction: the gene itself swayed the cells, by its present response times their posterior covariance.
     weighted = weights**2 * posterior
     covariances = np.stack([np.diag(weighted[rows].sum(axis=0)) - weighted[rows].T @ posterior[rows] for rows in folds])
-    onsager = mixture.response * scorer.responses * squared_doses(covariances) / data.inflation
+    onsager = mixture.response * scorer.responses * squared_doses(covariances)
     fits = (np.sum(scorer.windows.spread(damped) * sums, axis=1) * scales - onsager) / scorer.noise
     sizes = squared_doses(moments) / scorer.noise
 

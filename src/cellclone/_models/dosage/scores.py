@@ -48,10 +48,6 @@ class CountSample(NamedTuple):
     batches: NDArray[np.bool_]
     rows: NDArray[np.intp]
 
-    def of(self, chosen: NDArray[np.bool_]) -> "CountSample":
-        """Keep the chosen cells."""
-        return self if chosen.all() else CountSample(self.counts[chosen], self.batches[chosen], self.rows[chosen])
-
 
 def batch_indicators(batches: NDArray[np.integer], n_batches: int) -> NDArray[np.bool_]:
     """Return a column for each batch."""
@@ -125,8 +121,7 @@ class Scorer:
 
     @cached_property
     def _segmenter(self) -> Segmenter:
-        precisions, squares = (self.even.sums(self.windows.sums(self.gene_precisions**power)) for power in (1, 2))
-        return Segmenter(self.chromosomes, precisions, _SHORTEST_SEGMENT, n_genes=precisions**2 / squares)
+        return Segmenter(self.chromosomes, self.even.sums(self.scales**2), _SHORTEST_SEGMENT)
 
     def segments(
         self, ratios: Floats, least_variances: Floats | float, inflation: float, least_change: float
@@ -164,10 +159,8 @@ class Scorer:
             own = deviations.values[folds == fold]
             own *= weights
             values[folds == fold] = self.windows.sums(own)
-        # Latent factors are read from what the windows' scores leave, so that the two have no noise in common.
-        in_windows = self.windows.sums(gene_weights.mean(axis=0) * self.noise * self.axes.T)
-        latent = deviations.values @ self.axes - values @ in_windows.T
-        covariates = np.hstack([known_covariates(deviations.sizes, self.depth_bounds, sample.batches), latent])
+        known = known_covariates(deviations.sizes, self.depth_bounds, sample.batches)
+        covariates = np.hstack([known, deviations.values @ self.axes])
         weights = deviations.weights
         values = self.means(values / self.scales)
         return Scores(values * weights[:, None], covariates * weights[:, None], weights, sample.batches)
@@ -196,19 +189,8 @@ class ScoredSample(NamedTuple):
         bounds = depth_range(deviations.sizes)
         known = known_covariates(deviations.sizes, bounds, sample.batches)
         axes = _latent_axes(deviations, known, baseline.scales, windows, seed)
-        responses = np.ones((CELL_FOLDS, len(genes)), np.float32)
-        scorer = Scorer(
-            genes,
-            windows,
-            even,
-            chromosomes[genes[starts]],
-            baseline,
-            bounds,
-            axes,
-            responses,
-            responses[0],
-            sample.rows,
-        )
+        alike, places = np.ones((CELL_FOLDS, len(genes)), np.float32), chromosomes[genes[starts]]
+        scorer = Scorer(genes, windows, even, places, baseline, bounds, axes, alike, alike[0], sample.rows)
         return cls(sample, scorer, deviations)
 
     def scores(self, scorer: Scorer | None = None) -> Scores:

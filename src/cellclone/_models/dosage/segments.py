@@ -81,16 +81,11 @@ def window_noise(ratios: Floats, precisions: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Segmenter:
-    """Fits piecewise-constant profiles to windows with these `chromosomes` and relative `precisions`.
-
-    A window errs by the sampling of cells, at these precisions, and by what its genes do for other reasons than dosage.
-    That averages out over its effective number of genes, `n_genes`, which is small where one gene outweighs the rest.
-    """
+    """Fits piecewise-constant profiles to windows with these `chromosomes` and relative `precisions`."""
 
     chromosomes: NDArray[np.integer]
     precisions: Floats
     fewest_windows: int = 4
-    n_genes: Floats | None = None
 
     @cached_property
     def _layout(self) -> NDArray[np.bool_]:
@@ -105,19 +100,11 @@ class Segmenter:
         running = table.cumsum(axis=-1)
         return running[..., :, None] - running[..., None, :]
 
-    @property
-    def _gene_variances(self) -> Floats:
-        """The variance of each window if that of a gene is 1."""
-        return 1 / (self.precisions if self.n_genes is None else self.n_genes)
-
     @cached_property
-    def _run_variances(self) -> tuple[Floats, Floats]:
-        """The variances of each run's mean by sampling and by genes. The first is 0 if it is too short to count."""
-        parts = np.ones_like(self.precisions), self.precisions, self.precisions**2 * self._gene_variances
-        lengths, precisions, spreads = self._run_sums(np.stack(parts))
-        long_enough = lengths >= self.fewest_windows
-        by_sampling = np.divide(1, precisions, out=np.zeros_like(precisions), where=long_enough)
-        return by_sampling, np.where(long_enough, np.maximum(spreads, 0) * by_sampling**2, 1)
+    def _run_variances(self) -> Floats:
+        """The variance of each run's mean at a precision of 1, or 0 if it is too short to count."""
+        lengths, precisions = self._run_sums(np.stack([np.ones_like(self.precisions), self.precisions]))
+        return np.divide(1, precisions, out=np.zeros_like(precisions), where=lengths >= self.fewest_windows)
 
     @cached_property
     def _run_costs(self) -> Floats:
@@ -134,20 +121,14 @@ class Segmenter:
     def fit(self, ratios: Floats, least_variances: Floats | float, inflation: float, least_change: float) -> Floats:
         """Return each row of `ratios` as segments that depart from its median, with 0 elsewhere.
 
-        The partition is exact (Jackson et al. 2005), with a cost for each segment. A row's variance by sampling is
-        `least_variances`, and all noise counts `inflation` times. Departures under `least_change` are no segments.
+        The partition is exact (Jackson et al. 2005), with a cost for each segment. A row's noise comes from its steps,
+        is at least `least_variances`, and counts `inflation` times. Departures under `least_change` are no segments.
         """
-        sampling = np.broadcast_to(least_variances, len(ratios)).astype(np.float32)
-        total = window_noise(ratios, 1 / self._gene_variances)
-        genes = np.maximum(
-            total - sampling * np.mean(1 / (self.precisions * self._gene_variances)), 0, dtype=np.float32
-        )
-        in_windows = sampling[:, None] / self.precisions + genes[:, None] * self._gene_variances
-        ratios = self._without_spikes(ratios - np.median(ratios, axis=1, keepdims=True), in_windows)
-        by_sampling, by_genes = self._run_variances
-        levels = self._run_sums(ratios * self.precisions) * by_sampling
-        variances = np.multiply.outer(sampling, by_sampling) + np.multiply.outer(genes + 1e-12, by_genes)
-        gains = levels**2 / (np.float32(2 * inflation) * variances) - self._run_costs
+        variances = np.maximum(window_noise(ratios, self.precisions), least_variances).astype(np.float32) + 1e-12
+        ratios = ratios - np.median(ratios, axis=1, keepdims=True)
+        sums = self._run_sums(self._without_spikes(ratios, variances[:, None] / self.precisions) * self.precisions)
+        levels = sums * self._run_variances
+        gains = levels * sums / (np.float32(2 * inflation) * variances[:, None, None, None]) - self._run_costs
         gains *= (gains > 0) & (np.abs(levels) >= least_change)
 
         width = self._layout.shape[1]

@@ -85,4 +85,4 @@ class RnaEvidence:
         doses = self.scorer.doses(relative, sizes)
         pseudocounts = np.append(np.full(len(copies), 2.0), 0.2)
         mixture = best_start(Mixture.start(self.scorer, self.scores, doses, pseudocounts), n_starts=4)
-        return Candidates(mixture, self.scores.values - mixture.data.factors @ mixture.loadings)
+        return Candidates(mixture, mixture.cleaned())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class DosageThresholds:
-    """By step: the mixture, its calibration, its evidence, malignancy, segments, the search, novelty and genes."""
+    """By step: the mixture, calibration, evidence, malignancy, segments, the search, novelty, doubt and genes."""
 
     # One copy in five, in a window where half of the genes follow dosage.
     least_change: float = 0.1
@@ -38,8 +38,7 @@ class DosageThresholds:
     least_distance: float = 2.0
     # The log likelihood ratio by which two groups must beat one; the direction was chosen on the same cells.
     least_gain: float = 20.0
-    # Taking out a latent factor that partly follows a split would take the split with it, so doubtful ones stay.
-    chance_deviations: float = 2.0
+    # Other lineages that spread along a split by this part of its variance make it a cell state.
     recurring_share: float = 0.25
     # The size of a new clone.
     fewest_clone_cells: int = 5
@@ -50,6 +49,16 @@ class DosageThresholds:
     # A clone's DNA cells must hold a subclone at this part of its fraction in the RNA, and beyond the errors of calls.
     least_agreement: float = 0.8
     least_subclone: float = 0.2
+
+    # A sister of a tenth of a clone's cells shifts its mean by this, and its test errs once in a thousand.
+    least_shift: float = 0.02
+    sister_deviations: float = 3.1
+    # The part of its variance at which the clone's DNA cells are taken to hold it.
+    explained_by_dna: float = 0.25
+
+    # The DNA's fractions count as at most this many cells, unless the RNA is from a sample with others altogether.
+    telling_dna_cells: float = 100.0
+    other_fractions: float = 0.2
 
     within_clone_share: float = 0.9
     # With many cells even a slight departure from dosage is significant.

@@ -97,8 +97,10 @@ def test_a_state_that_the_reference_holds_within_a_subtype_is_known(real):
     is_known = cells.obs["batch"].isin(["donor101", "donor1015"]).to_numpy()
     reference, query = cells[is_known].copy(), cells[~is_known][::3].copy()
     truth = query.obs.pop("cell_type")
-    cc.tl.dacal(reference, batch_key="batch")
-    assert mapped(query, reference, batch_key="batch").obs["dacal_novel"][truth == "CD4 T cells"].mean() < 0.2
+    for seed in range(3):
+        cc.tl.dacal(reference, batch_key="batch", rng=seed)
+        flagged = mapped(query, reference, batch_key="batch", rng=seed).obs["dacal_novel"]
+        assert flagged[truth == "CD4 T cells"].mean() < 0.2
 
 
 def test_a_type_that_is_rare_in_the_reference_and_common_in_the_query_is_known(cells):
@@ -121,8 +123,8 @@ def test_a_new_type_is_flagged_beyond_the_sample_that_is_clustered(cells, monkey
 )
 def test_a_real_tissue_is_novel_in_another(real, known, other):
     reference, cells = real(f"rna/{known}")[::2].copy(), real(f"rna/{other}")[::2]
-    cc.tl.dacal(reference, batch_key="batch")
-    for seed in range(2):
+    for seed in range(6):
+        cc.tl.dacal(reference, batch_key="batch", rng=seed)
         assert mapped(ad.AnnData(cells.X, var=cells.var), reference, rng=seed).obs["dacal_novel"].mean() > 0.9
 
 

@@ -56,7 +56,7 @@ def _markers(changes: Table, variances: Table) -> Table:
     return np.sqrt(marker_strength(changes - 2 * errors) * marker_strength(-changes - 2 * errors))
 
 
-def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+def _distant(new: _Side, known: _Side, types: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
     """Mark the groups that are further from their nearest subtype than a protocol could move them. Return that too."""
     levels, known_levels = log2_levels(new.rates), log2_levels(known.rates)
     centre = np.average(known_levels, axis=0, weights=np.sqrt(known.sizes))
@@ -67,8 +67,11 @@ def _distant(new: _Side, known: _Side) -> tuple[NDArray[np.bool_], NDArray[np.in
     distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
     near = distances < THRESHOLDS.novel_distance
+    # A type of a few cells is too blurred to show a match, and whole tissues would otherwise pass for it.
+    trust = np.minimum(1, np.bincount(types, known.sizes) / THRESHOLDS.telling_cells)[types[nearest]]
     for _ in distances:  # Each group that drops out lowers the limit for the rest.
-        overlap = np.average(near, weights=new.sizes) + known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
+        matched = known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
+        overlap = matched + np.average(near * trust, weights=new.sizes)
         near &= distances < THRESHOLDS.novel_distance * overlap
     return ~near, nearest
 
@@ -84,8 +87,7 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
     batch_effect = np.average(groups @ logs - known_logs, axis=0, weights=known.sizes)
     subtypes = _mixtures(logs - batch_effect, known_logs)
     # A relative must lead the mixture of its own subtype, or the parts of a new type would hide each other.
-    leads = groups.argmax(axis=1)[nearest] == np.arange(len(logs))
-    relatives, matches = np.eye(len(logs)), np.flatnonzero(leads)
+    relatives, matches = np.eye(len(logs)), np.flatnonzero(groups.argmax(axis=1)[nearest] == np.arange(len(logs)))
     for group in range(len(logs)):
         if len(others := matches[matches != group]):
             relatives[group] = _mixtures(logs[[group]], logs[others]) @ np.eye(len(logs))[others]
@@ -94,7 +96,7 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
     steps, known_steps = logs - relatives @ logs, (subtypes - relatives @ subtypes) @ known_logs
     shown = np.sum(steps * known_steps, axis=1) / (np.square(steps).sum(axis=1) + 1e-12)
     mutual = subtypes * groups.T
-    fractions = np.maximum(mutual @ known.sizes, leads * known.sizes[nearest]) / known.sizes.sum()
+    fractions = mutual @ known.sizes / known.sizes.sum()
     held = np.max([shown, mutual.sum(axis=1), np.minimum(1, fractions / THRESHOLDS.held_fraction)], axis=0)
 
     levels = log2_levels(new.rates)
@@ -108,7 +110,7 @@ def novel_groups(
 ) -> NDArray[np.bool_]:
     """Mark the groups of cells, of bounded depth, that are of none of the `known` subtypes of these `types`."""
     new, reference = _sides(cells, labels, known)
-    distant, nearest = _distant(new, reference)
+    distant, nearest = _distant(new, reference, types)
     markers, held = _unexplained(new, reference, nearest)
     # The groups of other types show how closely this query can fit. One imagined group that does not fit at all keeps
     # a few cells from setting that standard.

@@ -118,6 +118,14 @@ def test_one_population_stays_whole(seed):
     assert labels(proteins(seed, same), assay="protein", rng=seed).nunique() == 1
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_population_of_peaks_in_several_batches_stays_whole(seed):
+    rng = np.random.default_rng(seed)
+    batches, rates = rng.integers(4, size=1200), rng.gamma(0.7, 0.2, 6000) * rng.lognormal(0, 0.3, (4, 6000))
+    adata = ad.AnnData(sparse.csr_matrix(rng.poisson(rates[batches])), {"batch": batches})
+    assert labels(adata, batch_key="batch", assay="atac", rng=seed).nunique() == 1
+
+
 def test_counted_and_binary_peaks_agree():
     counted, binary = peaks(), peaks()
     binary.X = binary.X.astype(bool)

@@ -9,6 +9,7 @@ from .labels import indicator
 from .normalise import detections, log_normalise
 
 SEURAT_DEPTH = 1e4
+VARIABLE_GENES = 2000
 _MIN_DETECTED = 3
 _TREND_GENES = 301
 
@@ -61,7 +62,7 @@ def choose_genes(counts: sparse.csr_array, batches: NDArray[np.integer], flavor:
     if flavor == "dacal":
         n_genes, scores = 4000, _standardised_variance(counts, batches)
     else:
-        n_genes, scores = 2000, _excess_variance(counts, batches, choose_depth(counts, flavor))
+        n_genes, scores = VARIABLE_GENES, _excess_variance(counts, batches, choose_depth(counts, flavor))
     detected = detections(counts).sum(axis=0)
     usable = detected >= min(_MIN_DETECTED, max(1, detected.max()))
     chosen = np.zeros(counts.shape[1], dtype=bool)

@@ -1,28 +1,27 @@
 """What is particular to an assay: its features, and the counts that its decoder explains."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, svds
+from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import xlogy
-from sklearn.preprocessing import normalize
 
+from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.pca import principal_components
-from ..._arrays.sampling import probe_rows
-from ..._arrays.variable_genes import choose_depth, choose_genes
+from ..._arrays.variable_genes import VARIABLE_GENES, choose_depth, choose_genes
+from ..runtime import parallel_map
 from .config import THRESHOLDS
 from .correction import fit_covariates
 from .counts import Counts, Panel
 from .factors import fit_factors
 from .features import Features, centred_values, normalised
 from .fitted import Projection
-from .neighbours import neighbour_graph
 from .rare_axes import with_rare_axes
 
 _MOST_PEAK_AXES = 40
-_POOLS, _FOLDS, _POOLED_PEAKS = 200, 5, 20_000
 
 
 class Reduced(NamedTuple):
@@ -51,15 +50,11 @@ def _genes(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) 
 
 
 def _proteins(counts: Counts, chosen: NDArray[np.bool_], controls: NDArray[np.bool_], n_axes: int | None) -> Reduced:
-    """Find the principal components of what the isotype controls do not explain, as in dsb (Mule et al. 2022)."""
+    """Find the principal components of the antibodies. Isotype controls only help to show each cell's background."""
     modelled, controls = counts.only(chosen), controls[chosen]
     values, mean = centred_values(modelled, "protein", 1)
-    cleaning = np.eye(len(mean), dtype=np.float32)
-    if 0 < controls.sum() < len(controls) - 1:
-        background = values[:, controls].mean(axis=1, keepdims=True)
-        cleaning -= np.outer(controls / controls.sum(), np.linalg.lstsq(background, values)[0])
-        cleaning = cleaning[:, ~controls]
-    axes = cleaning @ principal_components(values @ cleaning, n_axes or min(cleaning.shape[1] - 1, 20), seed=0).axes
+    values *= ~controls | controls.all()
+    axes = principal_components(values, n_axes or min(len(mean) - 1, 20), seed=0).axes
     # One bright antibody can hold most of a cell's total, so its depth is taken from the geometric mean.
     sizes = len(mean) * np.exp(modelled.values.log1p().mean(axis=1))
     features = Features(float(np.median(sizes)), mean, np.ones_like(mean), axes, assay="protein")
@@ -67,7 +62,7 @@ def _proteins(counts: Counts, chosen: NDArray[np.bool_], controls: NDArray[np.bo
     return Reduced(Projection(chosen, features), values @ axes, decoded, np.ones(len(mean), bool))
 
 
-def _peak_axes(values: sparse.csr_array, weights: NDArray, rates: NDArray, count: int | None) -> NDArray[np.float32]:
+def _peak_axes(blocks: list[sparse.csr_array], weights: NDArray, rates: NDArray, count: int | None) -> NDArray:
     """Return the singular vectors of the weighted peaks that stand above the noise, at right angles to depth.
 
     A deeper cell has more of every peak, but relatively fewer of the common ones, which are open already. A cell of
@@ -76,21 +71,22 @@ def _peak_axes(values: sparse.csr_array, weights: NDArray, rates: NDArray, count
     technical = np.column_stack([rates, xlogy(1 - rates, 1 - rates), np.ones_like(rates)]) * weights[:, None]
     technical = np.linalg.qr(technical)[0].astype(np.float32)
 
-    def cleaned(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-        return vectors - technical @ (technical.T @ vectors)
+    def cleaned(vector: NDArray[np.float32]) -> NDArray[np.float32]:
+        return vector - technical @ (technical.T @ vector)
 
-    def forward(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-        return values @ (cleaned(vectors).T * weights).T
+    def gram_times(vector: NDArray[np.float32]) -> NDArray[np.float32]:
+        weighted = cleaned(vector) * weights
+        return cleaned(sum(parallel_map(lambda block: block.T @ (block @ weighted), blocks)) * weights)
 
-    def backward(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-        return cleaned(((values.T @ vectors).T * weights).T)
-
-    operator = LinearOperator(values.shape, forward, backward, forward, np.float32, backward)
+    size = min(count or _MOST_PEAK_AXES, len(rates) - 1, sum(block.shape[0] for block in blocks) - 1)
+    operator = LinearOperator((len(rates),) * 2, gram_times, dtype=np.float32)
     # A randomised SVD would not do: the weaker types stand only a little above a flat spectrum.
-    _, singular, axes = svds(operator, min(count or _MOST_PEAK_AXES, min(values.shape) - 1), tol=0.1, random_state=0)
-    order = np.argsort(-singular)
-    count = count or max(2, np.sum(singular**2 > (1 + THRESHOLDS.spike) * singular.min() ** 2))
-    return np.ascontiguousarray(axes[order[:count]].T)
+    start = cleaned(np.random.default_rng(0).standard_normal(len(rates), np.float32))
+    variances, axes = eigsh(operator, size, v0=start, tol=0.01)
+    count = count or max(THRESHOLDS.fewest_axes, np.sum(variances > (1 + THRESHOLDS.spike) * variances.min()))
+    # Peaks' components are usually standardised. Going halfway keeps those that hold only noise from prevailing.
+    scaled = axes / np.sqrt(np.sqrt(variances.clip(1e-6) / variances.max()))
+    return np.ascontiguousarray(scaled[:, np.argsort(-variances)[:count]], np.float32)
 
 
 def _follow_depth(points: NDArray[np.float32], totals: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -105,44 +101,22 @@ def _follow_depth(points: NDArray[np.float32], totals: NDArray[np.float32]) -> N
     return follows
 
 
-def _pooled_peaks(counts: Counts, points: NDArray[np.float32]) -> Counts:
-    """Count the open peaks among those that best mark each of some neighbourhoods.
-
-    A peak is too sparse to serve as a marker, so a pool has enough of them for about one count in a cell. Each cell is
-    counted in pools that other cells chose, or its own noise would pass for a marker.
-    """
-    points = normalize(points)
-    points -= points.mean(axis=0)
-    probe = points[probe_rows(len(points), 10 * _POOLS)]
-    anchors = (neighbour_graph(probe) @ probe)[probe_rows(len(probe), _POOLS)]
-    n_cells, n_peaks = counts.values.shape
-    size = min(round(n_cells * n_peaks / counts.values.nnz), n_peaks, _POOLED_PEAKS)
-    sums, detected = counts.values.T @ points, counts.values.sum(axis=0)
-    pooled = np.empty((n_cells, len(anchors)), np.float32)
-    for fold in range(_FOLDS):
-        own = counts.values[fold::_FOLDS]
-        leanings = (sums - own.T @ points[fold::_FOLDS]) / np.sqrt(detected - own.sum(axis=0) + 1)[:, None]
-        candidates = np.argsort(-np.square(leanings).sum(axis=1))[:_POOLED_PEAKS]
-        best = candidates[np.argpartition(-anchors @ leanings[candidates].T, size - 1)[:, :size]]
-        pools = sparse.csc_array(
-            (np.ones(best.size, np.float32), best.ravel(), size * np.arange(len(best) + 1)), (n_peaks, len(best))
-        )
-        pooled[fold::_FOLDS] = (own @ pools).toarray()
-    return Counts(sparse.csr_array(pooled), counts.totals, counts.design)
-
-
 def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> Reduced:
     """Find the latent semantic index (Cusanovich et al. 2015) of peaks that are open or not."""
     modelled, depth = counts.only(chosen), float(np.median(counts.totals))
     rates = (modelled.values.sum(axis=0) / len(counts)).clip(1 / len(counts), 1)
     if rates.min() == 1:
         raise ValueError("Every peak is open in every cell, so there is nothing to cluster. Check `layer` and `assay`.")
-    values, weights = normalised(modelled, "atac", depth), np.log1p(1 / rates)
-    axes = _peak_axes(values, weights, rates, n_axes)
-    axes = axes[:, ~_follow_depth(values @ (axes * weights[:, None]), counts.totals)]
-    features = Features(depth, values.sum(axis=0) / len(counts), 1 / weights, axes, assay="atac")
+    blocks = [normalised(modelled[rows], "atac", depth) for rows in row_slices(len(counts), int(depth), CACHED_ENTRIES)]
+    mean, weights = sum(block.sum(axis=0) for block in blocks) / len(counts), np.log1p(1 / rates)
+    axes = _peak_axes(blocks, weights, rates, n_axes)
+    features = Features(depth, mean, 1 / weights, axes, assay="atac")
     points = features(modelled)
-    decoded = _pooled_peaks(modelled, points)
+    kept = ~_follow_depth(points, counts.totals)
+    features, points = replace(features, axes=axes[:, kept]), points[:, kept]
+    # The peaks that follow the components most serve as variable genes do, for the decoder and as markers.
+    leanings = np.square(modelled.values.T @ (points / (points.std(axis=0) + 1e-6))).sum(axis=1) / rates
+    decoded = modelled.only(np.argsort(np.argsort(-leanings)) < VARIABLE_GENES)
     return Reduced(Projection(chosen, features), points, decoded, np.zeros(decoded.values.shape[1], bool))
 
 

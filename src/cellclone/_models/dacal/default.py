@@ -62,10 +62,7 @@ def embed_sample(
         correction, landmarks = Correction(), joint.landmarks
     projection, corrected, decoded, overdispersed, islands = reduced
 
-    # Peaks' components are usually standardised. Going halfway keeps those that hold only noise from prevailing.
-    scales = (corrected.std(axis=0) + 1e-6) ** (-0.5 if panel.assays == ("atac",) else 0)
-    encoder = untrained_encoder(corrected * scales)
-    encoder = replace(encoder, linear=scales[:, None] * encoder.linear)
+    encoder = untrained_encoder(corrected)
     points = encoder(corrected, device)
     graph = neighbour_graph(points)
     denoiser = Denoiser(points, graph, decoded, overdispersed, projection.features.depth, config, seed, device)

@@ -17,14 +17,16 @@ def normalised(counts: Counts, assay: str, depth: float) -> Any:
     """Return values that do not depend on a cell's depth. Those of peaks stay sparse.
 
     Genes are log-normalised. Every cell's open peaks get the same Euclidean length, so that shallow cells bring no more
-    noise than others. An antibody's log count is set against the cell's mean one, which is its staining.
+    noise than others. A cell's log counts of antibodies are standardised, since its staining moves them all and its
+    background narrows their range.
     """
     if assay == "rna":
         return log_normalise(counts.values, depth, totals=counts.totals).toarray()
     if assay == "atac":
         return scale_rows(counts.values, np.sqrt(depth / np.maximum(counts.totals, 1)))
     logs = np.log1p(counts.values.toarray())
-    return logs - logs.mean(axis=1, keepdims=True)
+    logs -= logs.mean(axis=1, keepdims=True)
+    return logs / (logs.std(axis=1, keepdims=True) + 1e-6)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._arrays.blocks import BLOCK_ENTRIES, row_slices, take_rows
+from .._arrays.blocks import BLOCK_ENTRIES, CACHED_ENTRIES, row_slices, take_rows
 from .._arrays.labels import members
 from .._arrays.sampling import probe_rows
 from .._genome.gene_names import as_texts, find_column
@@ -93,8 +93,10 @@ def _by_cell(reduce: np.ufunc, values: NDArray, block: sparse.csr_array) -> NDAr
 
 def _fractional_cells(block: sparse.csr_array) -> NDArray[np.bool_]:
     """Mark the cells that have a value that is not a whole number."""
-    fractional = block.data != np.rint(block.data)
-    return _by_cell(np.maximum, fractional, block) > 0 if fractional.any() else np.zeros(block.shape[0], bool)
+    pieces = (block.data[entries] for entries in row_slices(block.nnz, 1, CACHED_ENTRIES))
+    if all(np.array_equal(piece, np.rint(piece)) for piece in pieces):
+        return np.zeros(block.shape[0], bool)
+    return _by_cell(np.maximum, block.data != np.rint(block.data), block) > 0
 
 
 def _detect_scale(probe: sparse.csr_array) -> Scale:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._arrays.labels import mean_by_label, members
-from ..._arrays.pca import principal_components
 from ..runtime import parallel_map
 from .config import THRESHOLDS, Config
+from .factors import leading_axes
 from .mixture import fit_mixture, likeliest
 
 Values = NDArray[np.float32]
@@ -25,9 +25,10 @@ def _parts(points: Values, size: int) -> list[NDArray[np.intp]]:
 
 def _marker_axes(residuals: Values) -> Iterator[Values]:
     """Divide a cluster on its own principal components, and yield an axis for each part that stands clear of it."""
-    scores, variances, _ = principal_components(residuals, THRESHOLDS.local_axes, seed=0)
+    variances, axes = leading_axes(residuals, THRESHOLDS.local_axes)
+    scores = residuals @ axes
     # The largest variances of noise are all alike.
-    n_spikes = int(np.sum(variances > (1 + THRESHOLDS.spike) * variances[-1]))
+    n_spikes = int(np.sum(variances > (1 + THRESHOLDS.spike) * variances.min(initial=np.inf)))
     if not n_spikes:
         return
     gene_variances = np.einsum("ij,ij->j", residuals, residuals) / len(residuals)

@@ -67,7 +67,7 @@ CACHE = Path(tempfile.gettempdir()) / "cellclone-benchmarks" / "rule"
 N_ALTERED, ALTERED_CELLS = 4, 2500
 
 DISTANT = ["chord", "log_linkage", "log_fraction", "inverse_separation", "batch_association"]
-ISOLATED = ["log_gap", "log_conductance", "chord", "log_fraction"]
+ISOLATED = ["log_gap", "log_conductance", "chord", "log_fraction", "markers"]
 PLAIN_RULE = merging.MergeRule(
     {"intercept": -2.5, "chord": 2.5, "log_linkage": -0.7, "log_fraction": 0.3, "log_gap": 1}, {"intercept": -20}
 )

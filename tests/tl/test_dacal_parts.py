@@ -16,6 +16,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import cellclone as cc
 from cellclone._models.dacal.alignment import align
+from cellclone._models.dacal.config import Config
 from cellclone._models.dacal.consensus import Merger, consensus_linkage
 from cellclone._models.dacal.counts import Counts, Design
 from cellclone._models.dacal.factors import fit_factors
@@ -166,3 +167,12 @@ def test_the_stored_names_are_those_of_the_format_page():
         first, *siblings = re.findall(r"`(.*?)`", cell)
         listed |= {first, *(f"{first.rpartition('/')[0]}/{name}" for name in siblings)}
     assert stored == listed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_group_gets_a_component_beside_a_varied_common_one(seed):
+    points = np.random.default_rng(seed).normal(size=(6000, 10)).astype(np.float32)
+    points[:, 1:] *= 2
+    points[:8, 0] += 16
+    labels = likeliest(points, fit_mixture(points, 30, Config.alpha, seed))
+    assert np.isin(labels[8:], labels[:8]).sum() <= 2

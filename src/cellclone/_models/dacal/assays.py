@@ -108,7 +108,8 @@ def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> Red
     if rates.min() == 1:
         raise ValueError("Every peak is open in every cell, so there is nothing to cluster. Check `layer` and `assay`.")
     blocks = [normalised(modelled[rows], "atac", depth) for rows in row_slices(len(counts), int(depth), CACHED_ENTRIES)]
-    mean, weights = sum(block.sum(axis=0) for block in blocks) / len(counts), np.log1p(1 / rates)
+    weights = np.log1p(1 / rates)
+    mean = sum((block.sum(axis=0) for block in blocks), np.zeros_like(rates)) / len(counts)
     axes = _peak_axes(blocks, weights, rates, n_axes)
     features = Features(depth, mean, 1 / weights, axes, assay="atac")
     points = features(modelled)

@@ -45,17 +45,14 @@ class Classifier:
         return contract(self.components.linkage, self.subtype_of_component)
 
     def _support(self) -> NDArray[np.float32]:
-        """Return how firmly each component in use belongs to its type rather than to the next likeliest.
+        """Return how firmly each component in use belongs to its type.
 
-        That is low if the resamples and the merge rule doubt the split, or if the component lies between two types, as
-        doublets and dying cells do.
+        That is low if the resamples and the merge rule doubt the merges that put it there or the split that keeps it
+        there, or if it lies between two types, as doublets and dying cells do.
         """
         components, used = self.components, self.subtype_of_component >= 0
         if not components.heights_are_probabilities or len(self.type_of_subtype) == 1:
             return np.ones(used.sum(), np.float32)
-        if self.type_of_subtype.max() == 0:
-            # The states of a lone type may be types.
-            return np.full(used.sum(), 1 - components.most_doubt * components.linkage[-1, 2], np.float32)
         types, gaussians = self.type_of_subtype[self.subtype_of_component[used]], components.gaussians[used]
         weights = indicator(types).toarray() * np.exp(gaussians.log_weights)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -63,11 +60,15 @@ class Classifier:
         # In units of each type's variance: that between its components, and 1 a dimension within them.
         distances /= (weights * distances).sum(axis=1, keepdims=True) + len(components.whitening)
         heights = mean_by_label(squareform(cophenet(components.linkage))[np.ix_(used, used)], types)
-        own, support = weights > 0, np.ones(len(types))
-        for remoteness, limit in ((heights / (1 - heights + 1e-6), 1), (distances, components.between_types)):
-            ratios = (remoteness * own).sum(axis=0) / (np.where(own, np.inf, remoteness).min(axis=0) + 1e-6)
-            support *= 1 - components.most_doubt * ratios**2 / (ratios**2 + limit**2)
-        return support.astype(np.float32)
+        own = weights > 0
+
+        def against_next(remoteness: NDArray[np.float64]) -> NDArray[np.float64]:
+            return (remoteness * own).sum(axis=0) / (np.where(own, np.inf, remoteness).min(axis=0) + 1e-6)
+
+        odds = heights / (1 - heights + 1e-6)
+        by_merges = odds.sum(axis=0, where=own) + against_next(odds)
+        ratios = np.square(np.maximum(by_merges, against_next(distances) / components.between_types))
+        return (1 - components.most_doubt * ratios / (ratios + 1)).astype(np.float32)
 
     def __call__(self, embedding: NDArray[np.float32]) -> tuple[Labels, NDArray[np.float32]]:
         """Return each cell's subtype within its likeliest type, and the confidence in that type."""

@@ -57,7 +57,7 @@ class Thresholds:
     padded_fraction: float = 0.05
     # Added to each gene's noise, in median noises, since a gene that is seldom seen would otherwise prevail.
     noise_floor: float = 0.3
-    fewest_axes: int = 10
+    fewest_axes: int = 8
     most_axes: int = 64
     # An axis holds structure if its variance exceeds that of noise by this fraction.
     spike: float = 0.2
@@ -115,9 +115,9 @@ class Thresholds:
     # Divides log-likelihoods, which treat the dimensions of the embedding as independent.
     classifier_temperature: float = 4.0
     # A group is in doubt once its squared distance from its type is this fraction of that from another.
-    between_types: float = 0.2
+    between_types: float = 0.12
     # Most cells even of a doubtful group have the right type.
-    most_doubt: float = 0.33
+    most_doubt: float = 0.28
 
 
 THRESHOLDS = Thresholds()

@@ -130,6 +130,7 @@ class Groups:
             "log_conductance": np.log(conductance + THRESHOLDS.least_linkage / 2),
             "log_fraction": np.log(smaller / self.n_cells),
             "log_gap": np.log1p(gap),
+            "markers": markers,
             "chord": chord(self.cosines[first, second]),
             "separation": separation,
             # Only a weak separation says much.

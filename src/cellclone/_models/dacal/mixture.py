@@ -22,7 +22,10 @@ def softmax(logits: NDArray[np.float32], axis: int = 1) -> NDArray[np.float32]:
 
 def log_joint(points: Any, constant: Any, linear: Any, quadratic: Any) -> Any:
     """Return log p(point, component) from `Gaussians.coefficients`, as arrays or as tensors."""
-    return constant + points @ linear + points**2 @ quadratic
+    table = points @ linear
+    table += points**2 @ quadratic
+    table += constant
+    return table
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,22 @@ class Gaussians:
         return constant, (self.precisions * self.means).T, -self.precisions.T / 2
 
 
+def _cost(squares: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.abs(squares) * np.square(squares)
+
+
 def _seeded_components(points: NDArray[np.float32], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Give each point the nearest of `size` seeds, by greedy k-means++ (Arthur and Vassilvitskii 2007).
 
-    scikit-learn's seeding would take longer than the rest of the mixture's fit.
+    A cell's cost is a high power of its distance, or the seeds would all go to common types and none to a rare one.
     """
     squares, columns = np.square(points).sum(axis=1), np.ascontiguousarray(-2 * points.T)
     components, least = np.zeros(len(points), np.intp), np.square(points - rng.choice(points)).sum(axis=1)
     for component in range(1, size):
-        odds = least.clip(0).cumsum()
+        odds = _cost(least).cumsum(dtype=float)
         trials = np.searchsorted(odds, rng.uniform(0, odds[-1], 2 + int(np.log(size))))
         distances = np.minimum(points[trials] @ columns + squares + squares[trials, None], least)
-        best = distances[distances.sum(axis=1).argmin()]
+        best = distances[_cost(distances).sum(axis=1).argmin()]
         components[best < least], least = component, best
     return components
 

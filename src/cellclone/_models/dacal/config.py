@@ -107,7 +107,7 @@ class Thresholds:
     type_separation: float = 3.2
     state_separation: float = 2.2
     # A query's group that makes up this fraction of the reference is held by it, even if only as part of a subtype.
-    held_fraction: float = 0.05
+    held_fraction: float = 0.03
     # No protocol moves a group this far from its subtype, in log2 units of markers times the squared chord.
     novel_distance: float = 4.0
     # A group of this many cells has a profile that can be trusted, and a query of fewer is not clustered.

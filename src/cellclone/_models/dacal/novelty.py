@@ -96,8 +96,9 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
     steps, known_steps = logs - relatives @ logs, (subtypes - relatives @ subtypes) @ known_logs
     shown = np.sum(steps * known_steps, axis=1) / (np.square(steps).sum(axis=1) + 1e-12)
     mutual = subtypes * groups.T
+    # A mixture gives any relative a trace of the cells, which the square discounts.
     fractions = mutual @ known.sizes / known.sizes.sum()
-    held = np.max([shown, mutual.sum(axis=1), np.minimum(1, fractions / THRESHOLDS.held_fraction)], axis=0)
+    held = np.max([shown, mutual.sum(axis=1), np.square(fractions / THRESHOLDS.held_fraction)], axis=0)
 
     levels = log2_levels(new.rates)
     changes, own = levels - log2_levels(subtypes @ known.rates), levels - log2_levels(relatives @ new.rates)

@@ -33,4 +33,6 @@ def fit_groups(
 
 def likeliest_profile(cells: Counts, rates: NDArray[np.floating]) -> NDArray[np.intp]:
     """Return the row of `rates`, in counts per cell, under which each cell's counts are likeliest."""
+    # At one depth for all, or the floor would blur the shallower groups most.
+    rates = normalize(rates, "l1") * rates.sum(axis=1).mean()
     return np.argmax(cells.values @ np.log(normalize(rates + THRESHOLDS.off_counts, "l1"), dtype=np.float32).T, axis=1)

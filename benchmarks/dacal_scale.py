@@ -70,12 +70,15 @@ def memory() -> list[dict]:
     return [timed(work.__name__, work, ad.read_h5ad, blended(100_000)) for work in (dacal, harmony)]
 
 
+def million() -> list[dict]:
+    return [timed("1,000,000 from disk", dacal, cc.io.read_backed, blended(1_000_000))]
+
+
 def disk() -> list[dict]:
     wide = blended(200_000, wide=True)
     return [
         timed("100,000 sorted", dacal, cc.io.read_backed, blended(100_000)),
         timed("100,000 shuffled", dacal, cc.io.read_backed, blended(100_000, shuffled=True)),
-        timed("1,000,000 sorted", dacal, cc.io.read_backed, blended(1_000_000)),
         timed("200,000 by 20,000, gzip", dacal, cc.io.read_backed, wide),
         timed("reading that file once", read_once, cc.io.read_backed, wide),
     ]
@@ -137,4 +140,4 @@ if __name__ == "__main__":
         run_rank(sys.argv[1:])
     else:
         print(hardware())
-        print_tables([memory, disk, batches, ranks, mapping], __doc__)
+        print_tables([memory, million, disk, batches, ranks, mapping], __doc__)

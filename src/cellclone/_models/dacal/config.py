@@ -104,7 +104,7 @@ class Thresholds:
     # The halves of one Gaussian have a separation of 1.3.
     least_separation: float = 1.6
     # Cells hold several types, or several states, only if some groups are separated by this many log2 units.
-    type_separation: float = 3.1
+    type_separation: float = 3.2
     state_separation: float = 2.2
     # A query's group that makes up this fraction of the reference is held by it, even if only as part of a subtype.
     held_fraction: float = 0.03

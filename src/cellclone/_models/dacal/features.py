@@ -48,12 +48,12 @@ class Features:
         def values(rows: slice) -> Any:
             return normalised(counts[rows], self.assay, self.depth)
 
-        if self.axes is None or np.isfinite(self.clip):
-            scores = np.vstack(parallel_map(values, blocks))
-            scores -= self.mean
-            scores /= self.scale
-            scores.clip(-self.clip, self.clip, out=scores)
+        def clipped(rows: slice) -> NDArray[np.float32]:
+            scores = ((values(rows) - self.mean) / self.scale).clip(-self.clip, self.clip)
             return scores if self.axes is None else scores @ self.axes
+
+        if self.axes is None or np.isfinite(self.clip):
+            return np.vstack(parallel_map(clipped, blocks))
         # Centring would make peaks dense, and costs less after the projection anyway.
         axes = self.axes / self.scale[:, None]
         return np.vstack(parallel_map(lambda rows: values(rows) @ axes, blocks)) - self.mean @ axes

@@ -50,13 +50,14 @@ class Gaussians:
 
 
 def _cost(squares: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the sixth power of the distances, or all seeds would go to common types and none to a rare one."""
     return np.abs(squares) * np.square(squares)
 
 
 def _seeded_components(points: NDArray[np.float32], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Give each point the nearest of `size` seeds, by greedy k-means++ (Arthur and Vassilvitskii 2007).
 
-    A cell's cost is a high power of its distance, or the seeds would all go to common types and none to a rare one.
+    scikit-learn's seeding takes no other cost, and would take longer than the rest of the mixture's fit.
     """
     squares, columns = np.square(points).sum(axis=1), np.ascontiguousarray(-2 * points.T)
     components, least = np.zeros(len(points), np.intp), np.square(points - rng.choice(points)).sum(axis=1)

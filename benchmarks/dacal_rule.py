@@ -64,16 +64,14 @@ SETS = (
 SHARING_CELLS = ("pancreas", "pbmc_kang", "pbmc_10x", "cellbench")
 LEFT_OUT_FILE = Path(__file__).with_name("dacal_left_out.json")
 CACHE = Path(tempfile.gettempdir()) / "cellclone-benchmarks" / "rule"
-N_ALTERED, ALTERED_CELLS = 4, 2500
+N_ALTERED, ALTERED_CELLS = 8, 2500
 
 DISTANT = ["chord", "log_linkage", "log_fraction", "inverse_separation", "batch_association"]
 ISOLATED = ["log_gap", "log_conductance", "chord", "log_fraction", "markers"]
 PLAIN_RULE = merging.MergeRule(
     {"intercept": -2.5, "chord": 2.5, "log_linkage": -0.7, "log_fraction": 0.3, "log_gap": 1}, {"intercept": -20}
 )
-# One wrong refusal to merge ends all merging, so it costs more than the ARI of that merge alone.
-SPLIT_COST = 1.5
-ALTERED_WEIGHT, SIMULATED_WEIGHT = 0.3, 10.0
+ALTERED_WEIGHT, SIMULATED_WEIGHT = 0.25, 10.0
 # What a wrong split costs in lost types: by itself, and for each unit of ARI.
 ISOLATION_COST, ARI_COST = 0.3, 100.0
 RIDGE = 0.02
@@ -194,7 +192,7 @@ def fit_rule(table: pd.DataFrame) -> merging.MergeRule:
     """Fit `distant` to the ARI of the real sets, and `isolated` to the types of all groups, however small."""
     weights = table["form"].map({"whole": 1, "altered": ALTERED_WEIGHT, "simulated": SIMULATED_WEIGHT})
     gains = table["gain"] * weights * (table["form"] != "simulated")
-    distant = logistic(table[DISTANT], (-gains).clip(lower=0), SPLIT_COST * gains.clip(lower=0))
+    distant = logistic(table[DISTANT], (-gains).clip(lower=0), gains.clip(lower=0))
     # Splitting a type wrongly does harm by its size, and losing a type does harm however rare that is.
     harm = weights * (1 - table["unlike"]) * (ISOLATION_COST + table["gain"].clip(lower=0) * ARI_COST)
     return merging.MergeRule(distant, logistic(table[ISOLATED], weights * table["unlike"], harm))

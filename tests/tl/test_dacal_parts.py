@@ -51,7 +51,8 @@ def test_the_evidence_of_two_known_groups():
     assert found["chord"] == pytest.approx(2)
     assert np.expm1(found["log_gap"]) == pytest.approx(12, rel=0.05)
     assert np.exp(found["log_fraction"]) == pytest.approx(0.25)
-    assert found["separation"] == pytest.approx((6**4 + 4**4) ** 0.25, rel=0.05)
+    assert found["markers"] == pytest.approx(4, rel=0.05)
+    assert found["separation"] == pytest.approx(12 / 3, rel=0.05)
     assert found["batch_association"] == 0
 
 

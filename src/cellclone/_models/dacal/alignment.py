@@ -31,10 +31,10 @@ _RING_STEPS = 2 ** np.arange(4)
 
 @dataclass(frozen=True)
 class Offsets:
-    """What each batch adds to its cells: its `shifts`, and `local` offsets at `anchors` in the space of `metric`."""
+    """What each batch adds to its cells: its `shifts`, and `local` offsets at `anchors`, in lengths of `noise`."""
 
     shifts: Points
-    metric: Points
+    noise: float
     anchors: Points
     local: Points
     # Batches share an island if a chain of comparisons laid them on each other.
@@ -44,11 +44,11 @@ class Offsets:
     def none(cls, n_batches: int, dim: int) -> "Offsets":
         """Return the offsets that move no cell."""
         zeros = np.zeros((n_batches, dim), np.float32)
-        return cls(zeros, np.eye(dim, dtype=np.float32), zeros[:1], zeros[:, None], np.arange(n_batches))
+        return cls(zeros, 1.0, zeros[:1], zeros[:, None], np.arange(n_batches))
 
     def gates(self, points: Points, batches: NDArray[np.integer]) -> Points:
         """Share each cell between the anchors."""
-        placed = (points - self.shifts[batches]) @ self.metric
+        placed = (points - self.shifts[batches]) / self.noise
         return softmax(2 * placed @ self.anchors.T - np.square(self.anchors).sum(axis=1))
 
     def __call__(self, points: Points, batches: NDArray[np.integer]) -> Points:
@@ -113,14 +113,6 @@ def _close_gaps(
     return offsets.reshape(len(pulls), len(ridge), -1).swapaxes(0, 1).astype(np.float32)
 
 
-def _discounting_metric(shifts: Points, noise: float) -> Points:
-    """Measure in lengths of noise, but shorten the batches' shifts, to which one type may respond more than another."""
-    centred = (shifts - shifts.mean(axis=0)) / noise
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(shifts))
-    discount = THRESHOLDS.shift_discount
-    return axes * (discount + (1 - discount) / (1 + variances.clip(0) / discount**2)) / noise
-
-
 class _Aligner:
     """The `paired` cells of each batch, their neighbour `graph` within it, and the `smooth` means of the neighbours."""
 
@@ -141,15 +133,11 @@ class _Aligner:
     def shift(self, links: list[_Link]) -> tuple[Offsets, list[_Link]]:
         """Give each batch one shift from the `links` of the unmoved cells, and pair the cells again."""
         compared = [link.batches for link in links]
-        left, right, weights = _pairs(links)
-        gaps = np.linalg.norm(self.smooth[left] - self.smooth[right], axis=1)
-        weights /= 1 + (gaps / (np.median(gaps) + 1e-6)) ** 4
-        shifts = _close_gaps(self.points, links, weights[:, None], self.ridge)[:, 0]
-        metric = _discounting_metric(shifts, self.noise)
+        shifts = _close_gaps(self.points, links, _pairs(links)[2][:, None], self.ridge)[:, 0]
         linked = sparse.coo_array((np.ones(len(compared)), np.transpose(compared)), (len(shifts),) * 2)
         islands = connected_components(linked, directed=False)[1]
-        offsets = replace(Offsets.none(*shifts.shape), shifts=shifts, metric=metric, islands=islands)
-        return offsets, _links((self.points - shifts[self.batches]) @ metric, self.cells_of, compared)
+        offsets = replace(Offsets.none(*shifts.shape), shifts=shifts, noise=self.noise, islands=islands)
+        return offsets, _links(self.points - shifts[self.batches], self.cells_of, compared)
 
     def unrelated(self, link: _Link, differ_in_type: TypeTest) -> bool:
         """Tell whether the paired cells of two batches are different populations, which no shift may lay on each other.
@@ -174,20 +162,20 @@ class _Aligner:
         """Close what the shifts left of the gaps at each anchor, except for gaps as wide as those between types."""
         # Paired cells were chosen for being near, so the gaps are measured between their neighbourhoods.
         shifted = self.smooth - offsets.shifts[self.batches]
-        placed = shifted @ offsets.metric
-        anchors = fit_mixture(placed[self.paired], THRESHOLDS.anchors, Config.alpha, seed=0).means
+        placed = shifted / self.noise
+        anchors = fit_mixture(placed[self.paired], THRESHOLDS.components, Config.alpha, seed=0).means
         offsets = replace(offsets, anchors=anchors, local=np.zeros((len(self.cells_of), *anchors.shape), np.float32))
         gates = offsets.gates(self.points, self.batches)
         # The variety of the cells counts as no less than about the noise, or a lone type could have no gap at all.
         variety = np.sqrt(placed[self.paired].var(axis=0).sum() + 2)
         for round_ in range(THRESHOLDS.offset_rounds):
             if round_:
-                moved = (self.points - offsets(self.points, self.batches)) @ offsets.metric
+                moved = self.points - offsets(self.points, self.batches)
                 links = _links(moved, self.cells_of, [link.batches for link in links])
             left, right, weights = _pairs(links)
             gaps = np.linalg.norm(placed[left] - placed[right], axis=1) / variety
             # Where even the typical pair is far apart, the batches differ in every type, and wide gaps are no warning.
-            weights *= below(gaps, max(THRESHOLDS.largest_gap, 1.5 * float(np.median(gaps))) * self.leniency)
+            weights *= below(gaps, np.hypot(THRESHOLDS.largest_gap, np.median(gaps)) * self.leniency)
             by_anchor = weights[:, None] * (gates[left] + gates[right]) / 2
             offsets = replace(offsets, local=_close_gaps(shifted, links, by_anchor, self.ridge))
         return offsets

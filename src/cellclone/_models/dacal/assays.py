@@ -21,8 +21,6 @@ from .features import Features, centred_values, normalised
 from .fitted import Projection
 from .rare_axes import with_rare_axes
 
-_MOST_PEAK_AXES = 40
-
 
 class Reduced(NamedTuple):
     """Cells as the `points` of a `projection`, and the counts to decode, of which some columns are `overdispersed`."""
@@ -54,7 +52,7 @@ def _proteins(counts: Counts, chosen: NDArray[np.bool_], controls: NDArray[np.bo
     modelled, controls = counts.only(chosen), controls[chosen]
     values, mean = centred_values(modelled, "protein", 1)
     values *= ~controls | controls.all()
-    axes = principal_components(values, n_axes or min(len(mean) - 1, 20), seed=0).axes
+    axes = principal_components(values, n_axes or min(len(mean) - 1, THRESHOLDS.most_axes // 2), seed=0).axes
     # One bright antibody can hold most of a cell's total, so its depth is taken from the geometric mean.
     sizes = len(mean) * np.exp(modelled.values.log1p().mean(axis=1))
     features = Features(float(np.median(sizes)), mean, np.ones_like(mean), axes, assay="protein")
@@ -78,7 +76,7 @@ def _peak_axes(blocks: list[sparse.csr_array], weights: NDArray, rates: NDArray,
         weighted = cleaned(vector) * weights
         return cleaned(sum(parallel_map(lambda block: block.T @ (block @ weighted), blocks)) * weights)
 
-    size = min(count or _MOST_PEAK_AXES, len(rates) - 1, sum(block.shape[0] for block in blocks) - 1)
+    size = min(count or THRESHOLDS.most_peak_axes, len(rates) - 1, sum(block.shape[0] for block in blocks) - 1)
     operator = LinearOperator((len(rates),) * 2, gram_times, dtype=np.float32)
     # A randomised SVD would not do: the weaker types stand only a little above a flat spectrum.
     start = cleaned(np.random.default_rng(0).standard_normal(len(rates), np.float32))

@@ -21,7 +21,7 @@ class Config:
     hidden_sizes: Sequence[int] = (64,)
     adversary_sizes: Sequence[int] = (32,)
     max_epochs: int = 3
-    batch_size: int = 256
+    batch_size: int = 64
     learning_rate: float = 1e-2
     alpha: float = 1e-10
     # `None` lets the number of mixture components grow with the number of types.
@@ -56,13 +56,15 @@ class Thresholds:
     # A batch was padded if it lacks this fraction of the genes that most cells of the other batches express.
     padded_fraction: float = 0.05
     # Added to each gene's noise, in median noises, since a gene that is seldom seen would otherwise prevail.
-    noise_floor: float = 0.3
+    noise_floor: float = 0.5
+    # The steps of each iterative fit, of the factors or of a mixture.
+    iterations: int = 4
     fewest_axes: int = 8
     most_axes: int = 64
+    most_peak_axes: int = 40
     # An axis holds structure if its variance exceeds that of noise by this fraction.
     spike: float = 0.2
     local_cells: int = 700
-    local_axes: int = 16
     marker_errors: float = 3.0
     # A rare group gets an axis if it lies this many median deviations from the rest of its cluster.
     rare_gap: float = 6.0
@@ -71,11 +73,8 @@ class Thresholds:
     # Alignment. The batches share these paired cells, and each cell may pair with this fraction of another batch's.
     paired_cells: int = 3000
     paired_fraction: float = 0.02
-    anchors: int = 16
     # Even related types are about half as far apart as cells are from the centre; one type in two batches is nearer.
     largest_gap: float = 0.5
-    # How much a distance along the batches' own shifts still counts.
-    shift_discount: float = 0.3
     offset_ridge: float = 2.0
     offset_rounds: int = 2
     # Cells are unrelated if the best markers among their strongest genes pass this log2 fold change.
@@ -83,17 +82,16 @@ class Thresholds:
     strong_genes: int = 300
 
     # Training.
-    temperature: float = 0.2
-    contrast_weight: float = 0.3
-    input_noise: float = 0.7
+    input_noise: float = 0.5
     steps_per_epoch: int = 20
 
     # The mixtures, and their merging.
     resamples: int = 6
-    resampled_fraction: float = 0.8
     resampled_per_component: int = 200
     components: int = 30
     cells_per_component: int = 15
+    # Each group is compared with this many of the nearest.
+    candidates: int = 5
     markers: int = 10
     least_linkage: float = 0.02
     # A gene below this many counts in a cell is off, whatever its exact level.
@@ -101,11 +99,12 @@ class Thresholds:
     # Groups are one type, or one subtype, if the merge rule gives them at least this probability.
     same_type: float = 0.5
     same_subtype: float = 0.9
-    # The halves of one Gaussian have a separation of 1.3.
-    least_separation: float = 1.6
-    # Cells hold several types, or several states, only if some groups are separated by this many log2 units.
-    type_separation: float = 3.2
-    state_separation: float = 2.2
+    # Cells hold several states, or several types, only if some groups have this separation, in log2 units. The halves
+    # of one Gaussian have 0.9, and the states of one cell line up to 1.8.
+    state_separation: float = 1.15
+    type_separation: float = 1.85
+    # A peak is open or not, against a background, so the same types lie this much less far apart than in genes.
+    peak_separation: float = 1.5
     # A query's group that makes up this fraction of the reference is held by it, even if only as part of a subtype.
     held_fraction: float = 0.03
     # No protocol moves a group this far from its subtype, in log2 units of markers times the squared chord.

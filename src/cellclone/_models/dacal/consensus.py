@@ -22,8 +22,8 @@ Labels = NDArray[np.intp]
 
 
 def over_cluster(embedding: NDArray[np.float32], size: int, alpha: float, seed: int) -> Labels:
-    """Fit a mixture of up to `size` components to resampled cells, and return every cell's component."""
-    n_drawn = min(math.ceil(THRESHOLDS.resampled_fraction * len(embedding)), size * THRESHOLDS.resampled_per_component)
+    """Fit a mixture of up to `size` components to at most half of the cells, and return every cell's component."""
+    n_drawn = min(math.ceil(len(embedding) / 2), size * THRESHOLDS.resampled_per_component)
     drawn = embedding[np.random.default_rng(seed).permutation(len(embedding))[:n_drawn]]
     gaussians = fit_mixture(drawn, size, alpha, seed)
     return np.unique(likeliest(embedding, gaussians), return_inverse=True)[1]
@@ -64,7 +64,7 @@ def pooled_components(embedding: NDArray[np.float32], partitions: list[Labels]) 
     """Describe the groups of all partitions as Gaussians that share the shape of their covariance, but not its size."""
     residuals = [embedding - mean_by_label(embedding, labels)[labels] for labels in partitions]
     variances, axes = np.linalg.eigh(sum(part.T @ part for part in residuals) / (len(partitions) * len(embedding)))
-    whitening = (axes / np.sqrt(variances.clip(0) + 0.1 * variances.mean() + 1e-6)).astype(np.float32)
+    whitening = (axes / np.sqrt(variances.clip(0) + variances.mean() / 2 + 1e-6)).astype(np.float32)
     sizes = np.concatenate([np.bincount(labels) for labels in partitions])
     means = np.vstack([mean_by_label(embedding, labels) for labels in partitions]) @ whitening
     squares = [

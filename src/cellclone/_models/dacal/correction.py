@@ -45,7 +45,7 @@ def fit_covariates(values: NDArray[np.float32], design: Design) -> Correction:
         return Correction()
     curves = _curves(design.covariates)
     within = curves - mean_by_label(curves, design.batches)[design.batches]
-    return Correction(curves.mean(axis=0), np.linalg.pinv(within, rcond=1e-4) @ values)
+    return Correction(curves.mean(axis=0), np.linalg.pinv(within, rtol=None) @ values)
 
 
 def fit_correction(points: Points, counts: Counts, strength: float) -> Correction:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..._arrays.sampling import probe_rows
 from ..runtime import one_torch_thread
 from .classifier import cut_components
-from .config import Config
+from .config import THRESHOLDS, Config
 from .consensus import fit_components
 from .correction import Correction
 from .counts import Counts, Panel
@@ -21,9 +21,6 @@ from .joint import Joint, corrected_assay, join_assays
 from .merging import Embedded
 from .neighbours import neighbour_graph
 from .networks import Decoder, Encoder, Layers, finite
-
-# A peak is open or not, against a background, so the same types lie less far apart in peaks than in genes.
-_PEAK_SEPARATION = 1.5
 
 
 def untrained_encoder(points: NDArray[np.float32]) -> Encoder:
@@ -71,7 +68,7 @@ def embed_sample(
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
     decoder = Decoder(Layers.of(denoiser.decoder).first_outputs(int(projection.modelled.sum())), of_counts=True)
 
-    factor = _PEAK_SEPARATION if panel.assays == ("atac",) else 1.0
+    factor = THRESHOLDS.peak_separation if panel.assays == ("atac",) else 1.0
     cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded, islands, factor)
     encoder = replace(encoder, donors=None if joint is None else joint.donors)
     return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history, joint)

@@ -25,8 +25,6 @@ from .networks import (
 from .profiles import at_bounded_depth, batch_factors
 
 TERMS = ("neighbours", "expression", "adversary")
-# The decoder has an output for every gene, so it sees only so many cells of a minibatch.
-_DECODED_CELLS = 48
 
 
 class Denoiser:
@@ -60,7 +58,7 @@ class Denoiser:
         size = mixture_size(len(targets), THRESHOLDS.components)
         components = over_cluster(targets, size, config.alpha, seed)
         self.components = torch.tensor(components, device=device)
-        self.log_composition = tensor(np.log(contingency(components, batches) + 1e-2)).log_softmax(dim=1)
+        self.log_composition = tensor(np.log(contingency(components, batches) + 0.5)).log_softmax(dim=1)
 
         counts = at_bounded_depth(counts)
         self.counts, self.log_depths = tensor(counts.values.toarray()), tensor(np.log(counts.totals / depth))
@@ -81,9 +79,8 @@ class Denoiser:
 
     def _neighbour_loss(self, embedding: Tensor, targets: Tensor) -> Tensor:
         """Draw each cell to the mean of its neighbours, and away from the other cells' (InfoNCE, Oord et al. 2018)."""
-        closeness = (embedding @ targets.T - targets.square().sum(dim=1) / 2) / targets.shape[1]
-        contrast = -(closeness / THRESHOLDS.temperature).log_softmax(dim=1).diagonal().mean()
-        return functional.mse_loss(embedding, targets) + THRESHOLDS.contrast_weight * contrast
+        closeness = (2 * embedding @ targets.T - targets.square().sum(dim=1)) / targets.shape[1]
+        return functional.mse_loss(embedding, targets) - closeness.log_softmax(dim=1).diagonal().mean()
 
     def _expression_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         log_rates = self.decoder(embedding) + self.log_depths[rows, None] + self.log_factors[self.batches[rows]]
@@ -107,7 +104,7 @@ class Denoiser:
         losses = torch.stack(
             [
                 self._neighbour_loss(embedding, self.targets[rows]),
-                self._expression_loss(embedding[:_DECODED_CELLS], rows[:_DECODED_CELLS]),
+                self._expression_loss(embedding, rows),
                 self._adversary_loss(embedding, rows),
             ]
         )

@@ -9,8 +9,6 @@ from .config import THRESHOLDS
 
 Values = NDArray[np.float32]
 
-_POWER_STEPS = 4
-
 
 def _covariance_times(centred: Values, vectors: Values) -> Values:
     """Multiply by the covariance of the columns, in blocks of rows that stay in a CPU's cache."""
@@ -42,7 +40,7 @@ def _first_loadings(centred: Values, size: int) -> Values:
 def leading_axes(centred: Values, count: int) -> tuple[NDArray[np.float64], Values]:
     """Return the variances and axes of up to `count` principal components, roughly but in few passes."""
     loadings = _first_loadings(centred, count)
-    for _ in range(_POWER_STEPS):
+    for _ in range(THRESHOLDS.iterations):
         explained, axes, loadings = _power_step(centred, loadings, np.ones((1, 1), np.float32))
     return explained, axes
 
@@ -58,7 +56,7 @@ def fit_factors(centred: Values, count: int | None) -> tuple[Values, Values, Val
     variances = np.einsum("ij,ij->j", centred, centred) / np.float32(n_cells)
     size = min(count or min(THRESHOLDS.most_axes, min(centred.shape) // 2 + 1), *centred.shape)
     loadings, noise = _first_loadings(centred, size), variances
-    for _ in range(_POWER_STEPS):
+    for _ in range(THRESHOLDS.iterations):
         scale = np.sqrt(noise + THRESHOLDS.noise_floor * np.median(noise[variances > 0]))[:, None]
         explained, axes, loadings = _power_step(centred, loadings, scale)
         # The largest variance that independent noise in every feature would reach (Marchenko and Pastur 1967).

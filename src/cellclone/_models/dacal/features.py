@@ -76,6 +76,6 @@ def centred_values(counts: Counts, assay: str, depth: float) -> tuple[NDArray[np
     values = normalised(counts, assay, depth)
     mean = values.mean(axis=0, dtype=float).astype(np.float32)
     values -= mean
-    if values.max() < 1e-5:
+    if np.allclose(mean + values.max(axis=0), mean):
         raise ValueError("All cells have the same expression profile, so there is nothing to cluster. Check `layer`.")
     return values, mean

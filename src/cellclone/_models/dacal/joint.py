@@ -33,9 +33,9 @@ def corrected_assay(
 
 
 def information(points: NDArray[np.float32]) -> float:
-    """Return the bits that principal components could carry as Gaussian channels, if the weakest are noise."""
+    """Return the bits that principal components could carry as Gaussian channels, if the weaker half are noise."""
     variances = points.var(axis=0) + 1e-12
-    return float(np.log2(variances / np.quantile(variances, 0.25)).clip(0).sum() / 2) + 1e-6
+    return float(np.log2(variances / np.median(variances)).clip(0).sum() / 2) + 1e-6
 
 
 @dataclass(frozen=True)

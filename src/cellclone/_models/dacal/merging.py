@@ -20,13 +20,12 @@ from ..._arrays.labels import contingency, mean_by_label
 from ..hierarchy import agglomerate
 from .config import THRESHOLDS, below
 from .counts import Counts
-from .profiles import Profiles, chord, marker_strength
+from .profiles import Profiles, chord, two_way_markers
 
 Pairs = NDArray[np.intp]
 Evidence = Mapping[str, NDArray[np.floating]]
 
 RULE_FILE = Path(__file__).with_name("merge_rule.json")
-_CANDIDATES = 5
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Groups:
     def _markers(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
         """Return the log2 fold change of the best markers, each taken two standard errors short."""
         errors = np.sqrt(self.variances[first] + self.variances[second])
-        return marker_strength(np.abs(self.levels[first] - self.levels[second]) - 2 * errors)
+        return two_way_markers(self.levels[first] - self.levels[second], errors)
 
     def _association(self, table: NDArray[np.int64], first: Pairs, second: Pairs) -> NDArray[np.floating]:
         """Return the square of Cramer's V between group and the columns of `table`, less its bias (Bergsma 2013)."""
@@ -117,13 +116,13 @@ class Groups:
         smaller = np.minimum(self.sizes[first], self.sizes[second])
         gap, markers = self._gap(first, second), self._markers(first, second)
         # Neither serves alone: graded mixtures have gaps but no markers, and shallow data blur the gaps between types.
-        separation = ((gap / 2) ** 4 + markers**4) ** 0.25 * smaller / (smaller + THRESHOLDS.neighbours)
-        separation *= self.separation_factor
+        separation = self.separation_factor * np.maximum(gap / 3, markers) * smaller / (smaller + THRESHOLDS.neighbours)
         degrees, shared = self.edges.sum(axis=1), self.edges[first, second]
         # The edges between the groups over those expected by chance, as in modularity (Newman 2006).
         linkage = shared * degrees.sum() / (degrees[first] * degrees[second])
         conductance = shared / np.minimum(degrees[first], degrees[second])
         # What the correction left of a batch effect divides no types, but batches that it kept apart may.
+        # Among many batches, even true types seldom have the same ones, so the association is taken per bit.
         by_batch, by_island = (self._association(table, first, second) for table in (self.by_batch, self.by_island))
         return {
             "log_linkage": np.log(linkage + THRESHOLDS.least_linkage),
@@ -135,7 +134,7 @@ class Groups:
             "separation": separation,
             # Only a weak separation says much.
             "inverse_separation": 1 / (separation**2 + 1),
-            "batch_association": (by_batch - by_island).clip(0),
+            "batch_association": (by_batch - by_island).clip(0) / max(1, np.log2(self.by_batch.shape[1])),
         }
 
     def absorb(self, group: int, other: int) -> None:
@@ -166,7 +165,7 @@ class MergeRule:
         distant, isolated = (
             sum(weight * terms[name] for name, weight in part.items()) for part in (self.distant, self.isolated)
         )
-        return expit(np.maximum(distant, isolated)) * (1 - below(evidence["separation"], THRESHOLDS.least_separation))
+        return expit(np.maximum(distant, isolated)) * (1 - below(evidence["separation"], THRESHOLDS.state_separation))
 
 
 @cache
@@ -179,7 +178,7 @@ def merge_groups(groups: Groups, rule: MergeRule) -> tuple[NDArray[np.float64], 
     """Merge the likeliest pair until one is left. Return a SciPy linkage matrix, and the largest separation of a merge.
 
     A merge's height is the probability that its groups are of two types, or that of an earlier merge if it is higher.
-    Each group is compared only with its few nearest.
+    Its separation counts only as far as the batches do not explain it. Each group is compared with its few nearest.
     """
     count = len(groups.sizes)
     apart, separations = np.full((2, count, count), np.nan)
@@ -189,11 +188,12 @@ def merge_groups(groups: Groups, rule: MergeRule) -> tuple[NDArray[np.float64], 
         table = np.ix_(live, live)
         cosines = groups.cosines[table]
         np.fill_diagonal(cosines, -np.inf)
-        near = cosines >= np.sort(cosines)[:, -min(_CANDIDATES, len(live) - 1), None]
+        near = cosines >= np.sort(cosines)[:, -min(THRESHOLDS.candidates, len(live) - 1), None]
         first, second = live[np.array(np.nonzero(np.triu(near | near.T, 1) & np.isnan(apart[table])))]
         if len(first):
             evidence = groups.evidence(first, second)
-            apart[first, second], separations[first, second] = rule.apart(evidence), evidence["separation"]
+            apart[first, second] = rule.apart(evidence)
+            separations[first, second] = evidence["separation"] * (1 - evidence["batch_association"])
         return np.fmin(apart[table], np.inf)
 
     def merge(group: int, other: int) -> None:

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import digamma
 
 from ..serialise import stored
-
-_VARIATIONAL_STEPS = 10
+from .config import THRESHOLDS
 
 
 def softmax(logits: NDArray[np.float32], axis: int = 1) -> NDArray[np.float32]:
@@ -79,7 +78,7 @@ def fit_mixture(points: NDArray[np.float32], size: int, alpha: float, seed: int)
     size, total = min(size, len(points)), np.square(points).sum(dtype=float)
     components = _seeded_components(points, size, np.random.default_rng(seed))
     responsibilities = (components == np.arange(size)[:, None]).astype(np.float32)
-    for _ in range(_VARIATIONAL_STEPS):
+    for _ in range(THRESHOLDS.iterations):
         sizes = responsibilities.sum(axis=1)
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0.5)]
         means, sizes = (responsibilities @ points)[order] / sizes[order, None], sizes[order].astype(float)

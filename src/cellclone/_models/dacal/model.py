@@ -13,16 +13,13 @@ from ..runtime import seeded
 from ..sample import affordable_rows
 from ..threads import one_blas_thread
 from .classifier import cut_components
-from .config import PRESETS, Config
+from .config import PRESETS, THRESHOLDS, Config
 from .counts import Counts, Design, Panel, Selection
 from .default import fit_default
 from .fitted import Trained, TypeModel
 from .paper import fit_paper
 from .profiles import Profiles, at_bounded_depth
 from .screening import Screened, screened_sample
-
-# Among many types, the sample grows to hold this many cells of the average one.
-_CELLS_PER_TYPE = 500
 
 
 @dataclass(frozen=True)
@@ -81,9 +78,10 @@ def fit(
         return sample, on_first_rank(lambda: fit_sample(sample.counts, chosen, config, n_clusters, seed, device, kept))
 
     sample, trained = draw_and_fit(config.max_cells)
-    wanted = _CELLS_PER_TYPE * trained.model.classifier.components.n_types
+    # Among many types, the sample grows until it can fill two mixture components for each.
+    wanted = 2 * THRESHOLDS.resampled_per_component * trained.model.classifier.components.n_types
     wanted = min(wanted, PRESETS["paper"].max_cells, cells.shape[0], affordable_rows(cells))
-    if wanted > 1.25 * config.max_cells:
+    if wanted > config.max_cells:
         sample, trained = draw_and_fit(wanted)
 
     measured = Selection(cells, columns=np.flatnonzero(sample.measured))

@@ -39,7 +39,8 @@ def neighbour_graph(points: Points) -> sparse.csr_array:
     """
     n_points, size = len(points), THRESHOLDS.local_cells
     count = min(n_points, 1 + int(np.clip(n_points // THRESHOLDS.neighbours, 1, THRESHOLDS.neighbours)))
-    centres = fit_mixture(points, n_points // size, Config.alpha, seed=0).means if n_points > 4 * size else points[:1]
+    n_regions = n_points // size
+    centres = fit_mixture(points, n_regions, Config.alpha, seed=0).means if n_regions > 2 else points[:1]
     margins = _remoteness(points, centres)
     margins -= margins.min(axis=1, keepdims=True)
     regions, neighbours = margins.argmin(axis=1), np.empty((n_points, count), np.int32)

@@ -17,8 +17,6 @@ from .neighbours import Donors
 WEIGHT_DECAY = 0.01
 # Caps the Poisson rate far above any count, so that it cannot overflow.
 _LARGEST_LOG_RATE = 15.0
-# An antibody varies by about half of its level between cells of one type.
-_INVERSE_DISPERSION = 4.0
 
 
 def network(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
@@ -104,9 +102,9 @@ def poisson_loss(log_rates: Tensor, values: Tensor) -> Tensor:
 
 
 def mixed_loss(log_rates: Tensor, values: Tensor, overdispersed: Tensor) -> Tensor:
-    """Return `poisson_loss`, but with a negative binomial likelihood in the `overdispersed` columns."""
+    """Return `poisson_loss`, but with a negative binomial likelihood of shape 1 in the `overdispersed` columns."""
     log_rates = log_rates.clamp(max=_LARGEST_LOG_RATE)
-    wide = (values + _INVERSE_DISPERSION) * (log_rates.exp() + _INVERSE_DISPERSION).log()
+    wide = (values + 1) * nn.functional.softplus(log_rates)
     return (torch.where(overdispersed, wide, log_rates.exp()) - values * log_rates).sum(dim=1).mean()
 
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from ..._arrays.labels import sum_by_label
 from .config import THRESHOLDS
 from .counts import Counts
-from .profiles import Profiles, chord, log2_levels, marker_strength
+from .profiles import Profiles, chord, log2_levels, two_way_markers
 
 Table = NDArray[np.floating]
 
@@ -47,22 +47,13 @@ def _mixtures(wholes: Table, parts: Table) -> Table:
     return normalize([nnls(np.c_[parts - whole, np.ones(len(parts))].T, target)[0] for whole in wholes], "l1")
 
 
-def _markers(changes: Table, variances: Table) -> Table:
-    """Return the geometric mean strength of the markers gained and of those lost, each two standard errors short.
-
-    A state such as an interferon response mostly adds markers, or mostly lacks them. Another type does both.
-    """
-    errors = np.sqrt(variances)
-    return np.sqrt(marker_strength(changes - 2 * errors) * marker_strength(-changes - 2 * errors))
-
-
 def _distant(new: _Side, known: _Side, types: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
     """Mark the groups that are further from their nearest subtype than a protocol could move them. Return that too."""
     levels, known_levels = log2_levels(new.rates), log2_levels(known.rates)
     centre = np.average(known_levels, axis=0, weights=np.sqrt(known.sizes))
     cosines = normalize(levels - centre) @ normalize(known_levels - centre).T
     nearest = cosines.argmax(axis=1)
-    markers = _markers(levels - known_levels[nearest], new.variances + known.variances[nearest])
+    markers = two_way_markers(levels - known_levels[nearest], np.sqrt(new.variances + known.variances[nearest]))
     # Noise alone turns a cell or two away from every subtype.
     distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
@@ -103,7 +94,7 @@ def _unexplained(new: _Side, known: _Side, nearest: NDArray[np.intp]) -> tuple[T
     levels = log2_levels(new.rates)
     changes, own = levels - log2_levels(subtypes @ known.rates), levels - log2_levels(relatives @ new.rates)
     agreed = changes.clip(np.minimum(own, 0), np.maximum(own, 0))
-    return _markers(agreed, new.variances + np.square(subtypes) @ known.variances), held
+    return two_way_markers(agreed, np.sqrt(new.variances + np.square(subtypes) @ known.variances)), held
 
 
 def novel_groups(

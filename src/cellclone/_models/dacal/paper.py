@@ -182,7 +182,7 @@ def fit_paper(
     depth, counts = choose_depth(counts.values, "dacal"), counts.only(genes)
     centred, mean = centred_values(counts, "rna", depth)
     deviations = centred.std(axis=0)
-    features = Features(depth, mean, np.where(deviations > 1e-5, deviations, 1), clip=LARGEST_INPUT)
+    features = Features(depth, mean, np.where(deviations > 1e-6, deviations, 1), clip=LARGEST_INPUT)
     arrays = features(counts), (centred + mean).clip(0), counts.design.batches.astype(np.int64)
     inputs, values, batches = (torch.as_tensor(array, device=device) for array in arrays)
     trainer = PaperTrainer(inputs, values, batches, config, seed)

@@ -54,7 +54,7 @@ def fit_placement(
     """Alternate between finding neighbours and closing the gaps to them. A batch without cells is not moved."""
     assert model.landmarks is not None
     known = model.encoder(model.landmarks, device)
-    regions = fit_mixture(known, mixture_size(len(known), THRESHOLDS.anchors), alpha=1, seed=seed)
+    regions = fit_mixture(known, mixture_size(len(known), THRESHOLDS.components), alpha=1, seed=seed)
     shifts = np.zeros((n_batches, points.shape[1]), np.float32)
     local = np.zeros((n_batches, len(regions.means), points.shape[1]), np.float32)
     # The regions are so wide that the encoder need not run its network for them.

@@ -13,8 +13,6 @@ from .counts import Counts
 
 # Read counts beyond this depth repeat molecules, and would outweigh the UMI counts of other batches.
 _DEEPEST = 5000.0
-_PSEUDOCOUNT = 5.0
-_FACTOR_ROUNDS = 4
 
 
 def at_bounded_depth(counts: Counts) -> Counts:
@@ -32,9 +30,9 @@ def batch_factors(counts: Counts, labels: NDArray[np.integer]) -> NDArray[np.flo
     """Fit each batch's factor on each gene, given that every group has one profile in all batches."""
     by_group, by_batch = (sum_by_label(counts.values, groups) for groups in (labels, counts.design.batches))
     depths, factors = _depths(counts, labels), np.ones_like(by_batch)
-    for _ in range(_FACTOR_ROUNDS):
+    for _ in range(2):
         expected = depths.T @ (by_group / np.maximum(depths @ factors, 1e-6))
-        factors = (by_batch + _PSEUDOCOUNT) / (expected + _PSEUDOCOUNT)
+        factors = (by_batch + 2) / (expected + 2)
     return factors
 
 
@@ -83,6 +81,14 @@ def marker_strength(changes: NDArray[np.floating]) -> NDArray[np.floating]:
     """Return the mean of the largest log2 fold changes."""
     count = min(THRESHOLDS.markers, changes.shape[-1])
     return np.partition(changes, -count)[..., -count:].mean(axis=-1).clip(0)
+
+
+def two_way_markers(changes: NDArray[np.floating], errors: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return the geometric mean strength of the markers gained and of those lost, each two standard errors short.
+
+    A state such as an interferon response mostly adds markers, or mostly lacks them. Another type does both.
+    """
+    return np.sqrt(marker_strength(changes - 2 * errors) * marker_strength(-changes - 2 * errors))
 
 
 def differ_in_type(counts: Counts, first: NDArray[np.intp], second: NDArray[np.intp]) -> bool:

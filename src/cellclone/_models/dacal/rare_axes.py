@@ -25,7 +25,7 @@ def _parts(points: Values, size: int) -> list[NDArray[np.intp]]:
 
 def _marker_axes(residuals: Values) -> Iterator[Values]:
     """Divide a cluster on its own principal components, and yield an axis for each part that stands clear of it."""
-    variances, axes = leading_axes(residuals, THRESHOLDS.local_axes)
+    variances, axes = leading_axes(residuals, THRESHOLDS.fewest_axes)
     scores = residuals @ axes
     # The largest variances of noise are all alike.
     n_spikes = int(np.sum(variances > (1 + THRESHOLDS.spike) * variances.min(initial=np.inf)))
@@ -63,7 +63,7 @@ def with_rare_axes(
         residuals -= mean_by_label(residuals, batches[rows])[batches[rows]]
         return list(_marker_axes(residuals))
 
-    clusters = [rows for rows in _parts(scores, n_clusters) if len(rows) > 2 * THRESHOLDS.local_axes]
+    clusters = [rows for rows in _parts(scores, n_clusters) if len(rows) > 2 * THRESHOLDS.fewest_axes]
     for axis in chain.from_iterable(parallel_map(search, clusters)):
         unseen = axis - extended @ (extended.T @ axis)
         if unseen @ unseen > axis @ axis / 2 and extended.shape[1] < axes.shape[1] + 2 * THRESHOLDS.most_axes:

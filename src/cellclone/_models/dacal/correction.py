@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import pinv
 
 from ..._arrays.labels import mean_by_label
 from .alignment import Offsets, Points, align
@@ -45,7 +46,7 @@ def fit_covariates(values: NDArray[np.float32], design: Design) -> Correction:
         return Correction()
     curves = _curves(design.covariates)
     within = curves - mean_by_label(curves, design.batches)[design.batches]
-    return Correction(curves.mean(axis=0), np.linalg.pinv(within, rtol=None) @ values)
+    return Correction(curves.mean(axis=0), pinv(within) @ values)
 
 
 def fit_correction(points: Points, counts: Counts, strength: float) -> Correction:

@@ -33,7 +33,9 @@ def log_normalise(
 ) -> sparse.csr_array:
     """Take log(1 + x) of `normalise_total`."""
     result = normalise_total(counts, target_sum, totals)
-    np.log1p(result.data, out=result.data)
+    # Without AVX-512, NumPy's `log1p` takes six times as long as its `log`.
+    result.data += 1
+    np.log(result.data, out=result.data)
     if base != math.e:
         result.data /= np.float32(np.log(base))
     return result

@@ -23,13 +23,17 @@ def _remoteness(queries: Points, points: Points) -> Points:
 
 
 def nearest(queries: Points, points: Points, count: int) -> NDArray[np.intp]:
-    """Return the rows of the `count` points nearest to each query, in no order.
+    """Return the rows of the `count` points nearest to each query.
 
     scikit-learn's search works in double precision, and its checks take longer than a search among a few hundred cells.
     """
-    count = min(count, len(points))
-    blocks = row_slices(len(queries), len(points), CACHED_ENTRIES)
-    return np.vstack([np.argpartition(_remoteness(queries[rows], points), count - 1)[:, :count] for rows in blocks])
+    found = np.empty((min(count, len(points)), len(queries)), np.intp)
+    for rows in row_slices(len(queries), len(points), CACHED_ENTRIES):
+        table = _remoteness(queries[rows], points)
+        # For a few neighbours, one pass each is several times faster than a partition.
+        for least in found[:, rows]:
+            table[np.arange(len(table)), table.argmin(axis=1, out=least)] = np.inf
+    return found.T
 
 
 def neighbour_graph(points: Points) -> sparse.csr_array:

@@ -27,7 +27,9 @@ def _sides(cells: Counts, labels: NDArray[np.intp], known: Profiles) -> tuple[_S
     """Describe the groups of new cells and the known subtypes, at the depth of the shallower side."""
     counts, sizes = sum_by_label(cells.values, labels), np.bincount(labels)
     known_rates = known.counts / known.exposures
-    depth = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
+    shallower = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
+    # In very shallow cells most genes would count as off, although a whole group measures them well.
+    depth = max(shallower, THRESHOLDS.least_mean_count * counts.shape[1])
     rates, known_rates = normalize(counts, "l1") * depth, normalize(known_rates, "l1") * depth
 
     # A gene that a few cells hold most of is no surer than those few cells.

@@ -6,12 +6,14 @@ from sklearn.linear_model import LogisticRegression
 
 from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.sampling import sample_by_group
+from ..threads import one_blas_thread
 from .fitted import LANDMARKS
 
 # It scales the weights of the cells, since versions of scikit-learn name the penalty differently.
 _INVERSE_PENALTY = 0.5
 
 
+@one_blas_thread()
 def transfer_labels(
     known: NDArray[np.float32], codes: NDArray[np.integer], embedding: NDArray[np.float32], seed: int
 ) -> tuple[NDArray[np.integer], NDArray[np.float32]]:

@@ -1,6 +1,7 @@
 """The training loop that every network shares."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,10 @@ from .._settings import progress
 
 
 def adam(
-    parameters: Iterable[nn.Parameter],
-    learning_rate: float | Tensor,
-    device: torch.device,
-    *,
-    betas: tuple[float, float] = (0.9, 0.999),
-    weight_decay: float = 0.0,
+    parameters: Iterable[nn.Parameter], learning_rate: float | Tensor, device: torch.device, **options: Any
 ) -> torch.optim.Optimizer:
     """Return Adam with decoupled weight decay (Loshchilov and Hutter 2019), with all of its state on the device."""
-    return torch.optim.AdamW(
-        parameters, learning_rate, betas, weight_decay=weight_decay, fused=True, capturable=device.type == "cuda"
-    )
+    return torch.optim.AdamW(parameters, learning_rate, fused=True, capturable=device.type == "cuda", **options)
 
 
 def train(

@@ -20,7 +20,7 @@ class Config:
     latent_dim: int | None = None
     hidden_sizes: Sequence[int] = (64,)
     adversary_sizes: Sequence[int] = (32,)
-    max_epochs: int = 3
+    max_epochs: int = 2
     batch_size: int = 64
     learning_rate: float = 1e-2
     alpha: float = 1e-10
@@ -83,14 +83,15 @@ class Thresholds:
 
     # Training.
     input_noise: float = 0.5
-    steps_per_epoch: int = 20
+    steps_per_epoch: int = 30
 
     # The mixtures, and their merging.
     resamples: int = 6
     resampled_per_component: int = 200
     components: int = 30
-    cells_per_component: int = 15
-    # Each group is compared with this many of the nearest.
+    # A group of this many cells has a profile that can be trusted, and is worth a mixture component.
+    telling_cells: int = 15
+    # A group, or a mapped cell, is compared with this many of the nearest: so few that a rare type keeps to its own.
     candidates: int = 5
     markers: int = 10
     least_linkage: float = 0.02
@@ -111,8 +112,6 @@ class Thresholds:
     held_fraction: float = 0.03
     # No protocol moves a group this far from its subtype, in log2 units of markers times the squared chord.
     novel_distance: float = 4.0
-    # A group of this many cells has a profile that can be trusted, and a query of fewer is not clustered.
-    telling_cells: int = 30
     # Divides log-likelihoods, which treat the dimensions of the embedding as independent.
     classifier_temperature: float = 4.0
     # A group is in doubt once its squared distance from its type is this fraction of that from another.

@@ -77,7 +77,7 @@ def pooled_components(embedding: NDArray[np.float32], partitions: list[Labels]) 
 
 def mixture_size(n_cells: int, wanted: int) -> int:
     """Return `wanted`, or as many components as so few cells can fill."""
-    return min(wanted, MOST_COMPONENTS, max(2, n_cells // THRESHOLDS.cells_per_component))
+    return min(wanted, MOST_COMPONENTS, max(2, n_cells // THRESHOLDS.telling_cells))
 
 
 def _counts(linkage: NDArray[np.float64], separation: float, config: Config) -> tuple[int, int]:

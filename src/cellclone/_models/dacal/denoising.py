@@ -15,13 +15,7 @@ from ..training import adam, train
 from .config import THRESHOLDS, Config
 from .consensus import mixture_size, over_cluster
 from .counts import Counts
-from .networks import (
-    WEIGHT_DECAY,
-    mixed_loss,
-    network,
-    poisson_loss,
-    start_at_mean,
-)
+from .networks import mixed_loss, network, poisson_loss, start_at_mean
 from .profiles import at_bounded_depth, batch_factors
 
 TERMS = ("neighbours", "expression", "adversary")
@@ -75,7 +69,7 @@ class Denoiser:
         self.adversary = network([dim, *config.adversary_sizes, int(batches.max()) + 1]).to(device)
         learned = nn.ModuleList([self.encoder, self.decoder, self.adversary]).parameters()
         self.learning_rate = torch.tensor(config.learning_rate, device=device)
-        self.optimiser = adam(learned, self.learning_rate, device, weight_decay=WEIGHT_DECAY)
+        self.optimiser = adam(learned, self.learning_rate, device)
 
     def _neighbour_loss(self, embedding: Tensor, targets: Tensor) -> Tensor:
         """Draw each cell to the mean of its neighbours, and away from the other cells' (InfoNCE, Oord et al. 2018)."""
@@ -83,8 +77,10 @@ class Denoiser:
         return functional.mse_loss(embedding, targets) - closeness.log_softmax(dim=1).diagonal().mean()
 
     def _expression_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
-        log_rates = self.decoder(embedding) + self.log_depths[rows, None] + self.log_factors[self.batches[rows]]
-        return self.count_loss(log_rates, self.counts[rows]) / self.counts.shape[1]
+        offsets = self.log_factors.index_select(0, self.batches[rows]).add_(self.log_depths[rows, None])
+        return (
+            self.count_loss(self.decoder(embedding) + offsets, self.counts.index_select(0, rows)) / self.counts.shape[1]
+        )
 
     def _adversary_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         """Guess the batch, with the gradient reversed for the encoder (Ganin et al. 2016).
@@ -114,7 +110,7 @@ class Denoiser:
         return losses
 
     def _slow_down(self, epoch: int) -> None:
-        self.learning_rate.fill_(self.config.learning_rate * min(1, 2 * (1 - epoch / self.config.max_epochs)))
+        self.learning_rate.fill_(self.config.learning_rate * (1 - epoch / self.config.max_epochs))
 
     def run(self) -> pd.DataFrame:
         """Train, and return each epoch's losses."""

@@ -84,7 +84,7 @@ def _fit_assay(
     columns, batches = panel.of_column == number, counts.design.batches
     own = Counts.of(counts.values[:, columns], counts.design)
     filled, least = own.totals > 0, np.full(batches.max() + 1, np.inf)
-    if filled.sum() < THRESHOLDS.cells_per_component or columns.sum() < 3:
+    if filled.sum() < THRESHOLDS.telling_cells or columns.sum() <= 2:
         raise ValueError(f"Too few cells or features have {panel.assays[number]} counts. Leave that assay out.")
     seen, codes = np.unique(batches[filled], return_inverse=True)
     least[seen] = least_totals(own.totals[filled], codes)
@@ -107,9 +107,9 @@ def join_assays(counts: Counts, genes: NDArray[np.bool_] | None, panel: Panel, c
     fitted = [_fit_assay(counts, genes, panel, number, config) for number in range(len(panel.assays))]
     assays, parts, present = zip(*fitted, strict=True)
     complete = np.flatnonzero(np.all(present, axis=0))
-    if len(complete) < THRESHOLDS.cells_per_component:
+    if len(complete) < THRESHOLDS.telling_cells:
         raise ValueError(
-            f"Only {len(complete)} sampled cells have all of the assays, and {THRESHOLDS.cells_per_component} "
+            f"Only {len(complete)} sampled cells have all of the assays, and {THRESHOLDS.telling_cells} "
             "are needed to join them. Give the same cell the same name in each modality, or fit each assay by itself."
         )
     bits = np.array([information(part.points) for part in parts])

@@ -14,9 +14,8 @@ from ..runtime import weights
 from ..serialise import stored
 from .neighbours import Donors
 
-WEIGHT_DECAY = 0.01
-# Caps the Poisson rate far above any count, so that it cannot overflow.
-_LARGEST_LOG_RATE = 15.0
+# Caps the Poisson rate where single precision stops holding whole numbers, so that it cannot overflow.
+_LARGEST_LOG_RATE = -float(np.log(np.finfo(np.float32).eps))
 
 
 def network(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
@@ -95,15 +94,19 @@ class Decoder:
         return np.log1p(rates) if self.of_counts else rates
 
 
+def _capped(log_rates: Tensor) -> Tensor:
+    """Apply the cap. The gradient of `clamp` takes several passes, and this one."""
+    return nn.functional.hardtanh(log_rates, -np.inf, _LARGEST_LOG_RATE)
+
+
 def poisson_loss(log_rates: Tensor, values: Tensor) -> Tensor:
     """Return a cell's mean negative log-likelihood, without the term that depends on the values alone."""
-    log_rates = log_rates.clamp(max=_LARGEST_LOG_RATE)
-    return (log_rates.exp() - values * log_rates).sum(dim=1).mean()
+    return nn.functional.poisson_nll_loss(_capped(log_rates), values, reduction="sum") / len(values)
 
 
 def mixed_loss(log_rates: Tensor, values: Tensor, overdispersed: Tensor) -> Tensor:
     """Return `poisson_loss`, but with a negative binomial likelihood of shape 1 in the `overdispersed` columns."""
-    log_rates = log_rates.clamp(max=_LARGEST_LOG_RATE)
+    log_rates = _capped(log_rates)
     wide = (values + 1) * nn.functional.softplus(log_rates)
     return (torch.where(overdispersed, wide, log_rates.exp()) - values * log_rates).sum(dim=1).mean()
 

@@ -36,7 +36,7 @@ def _sides(cells: Counts, labels: NDArray[np.intp], known: Profiles) -> tuple[_S
     scatter = np.maximum(sum_by_label(cells.values.power(2), labels) - counts**2 / sizes[:, None], counts) + 1
     per_count = depth / (counts.sum(axis=1, keepdims=True) + 1)
     variances = scatter * np.square(per_count / (rates + THRESHOLDS.off_counts) / np.log(2))
-    # A subtype of a few cells would excuse any difference, so it gets no more doubt than one of a few dozen.
+    # A subtype of a few cells would excuse any difference, so it gets no more doubt than one that can be trusted.
     doubt = np.minimum(1, known.sizes[:, None] / THRESHOLDS.telling_cells)
     known_variances = doubt * known.log2_variances() * np.square(known_rates / (known_rates + THRESHOLDS.off_counts))
     return _Side(rates, variances, sizes), _Side(known_rates, known_variances, known.sizes)

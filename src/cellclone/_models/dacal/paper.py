@@ -17,7 +17,7 @@ from ..._arrays.sampling import probe_rows
 from ..._arrays.variable_genes import choose_depth, choose_genes
 from ..training import adam, train
 from .classifier import Components, cut_components
-from .config import Config
+from .config import THRESHOLDS, Config
 from .consensus import Merger
 from .correction import Correction
 from .counts import Counts
@@ -27,7 +27,6 @@ from .merging import Embedded
 from .mixture import Gaussians, likeliest, log_joint
 from .neighbours import neighbour_graph
 from .networks import (
-    WEIGHT_DECAY,
     Decoder,
     Encoder,
     Layers,
@@ -47,7 +46,6 @@ BATCH_WEIGHT = 1000.0
 ADVERSARIAL_WEIGHT = 30.0
 PRETRAINING_FRACTION = 0.3
 LARGEST_GRADIENT = 1000.0
-VARIATIONAL_STEPS = 5
 
 
 def prior_tensors(gaussians: Gaussians, device: torch.device) -> list[Tensor]:
@@ -65,7 +63,7 @@ class Adversary:
 
     def __init__(self, dim: int, n_batches: int, config: Config, device: torch.device) -> None:
         self.network = network([dim, *config.adversary_sizes, n_batches], DROPOUT).to(device)
-        self.optimiser = adam(self.network.parameters(), config.learning_rate, device, weight_decay=WEIGHT_DECAY)
+        self.optimiser = adam(self.network.parameters(), config.learning_rate, device)
 
     def update(self, embedding: Tensor, batches: Tensor) -> Tensor:
         """Take one step with the encoder frozen, and return the loss."""
@@ -91,7 +89,7 @@ class PaperTrainer:
         self.batch_decoder = network([BATCH_DIM, *config.adversary_sizes, n_batches], DROPOUT).to(device)
         start_at_mean(self.decoder, targets, len(targets))
         self.networks = nn.ModuleList([self.encoder, self.decoder, self.batch_decoder])
-        self.optimiser = adam(self.networks.parameters(), config.learning_rate, device, weight_decay=WEIGHT_DECAY)
+        self.optimiser = adam(self.networks.parameters(), config.learning_rate, device)
         self.adversary = Adversary(self.dim, n_batches, config, device)
 
         size = min(len(inputs), config.truncation)
@@ -99,7 +97,7 @@ class PaperTrainer:
             n_components=size,
             covariance_type="diag",
             weight_concentration_prior=config.alpha,
-            max_iter=VARIATIONAL_STEPS,
+            max_iter=THRESHOLDS.iterations,
             warm_start=True,
             random_state=seed,
         )

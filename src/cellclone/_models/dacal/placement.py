@@ -20,11 +20,6 @@ from .mixture import Gaussians, fit_mixture, log_joint, softmax
 from .neighbours import nearest
 from .networks import Encoder
 
-# So few that a type with a handful of cells in the reference keeps its own.
-_NEIGHBOURS = 3
-# A type with a smaller fraction of the query's cells gives no mutual neighbours.
-_PRESENT_FRACTION = 0.01
-
 
 @dataclass(frozen=True)
 class Placement:
@@ -65,7 +60,7 @@ def fit_placement(
     points, batches, ridge = points[paired], batches[paired], THRESHOLDS.offset_ridge
     for _ in range(THRESHOLDS.offset_rounds):
         embedding = model.encoder(placement(points, batches, device), device)
-        gaps = points - model.landmarks[nearest(embedding, known, _NEIGHBOURS)].mean(axis=1)
+        gaps = points - model.landmarks[nearest(embedding, known, THRESHOLDS.candidates)].mean(axis=1)
         for batch, rows in enumerate(members(batches)):
             shifts[batch] = gaps[rows].sum(axis=0) / (len(rows) + ridge)
             shares = placement.shares(points[rows] - shifts[batch], device)
@@ -84,7 +79,8 @@ def paired_offsets(
     assert model.landmarks is not None
     parents = model.classifier.type_of_subtype
     types, known_types = (parents[model.classify(own, device)[1]] for own in (placed, model.landmarks))
-    paired = np.bincount(types, minlength=len(parents))[known_types] >= _PRESENT_FRACTION * len(types)
+    # A type that fills under half of a cell's pairs would mostly be paired with other types.
+    paired = np.bincount(types, minlength=len(parents))[known_types] >= THRESHOLDS.paired_fraction / 2 * len(types)
     known = model.landmarks[paired | ~paired.any()]
     owners = np.r_[np.zeros(len(known), np.intp), batches + 1]
     return align(np.vstack([known, points]), owners, model.correction, fixed_first=True)

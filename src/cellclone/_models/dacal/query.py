@@ -49,7 +49,7 @@ def _padding(counts: Counts, rates: NDArray[np.floating]) -> NDArray[np.bool_]:
     by_chance, weights = 1 / (1 + typical), np.square(typical)
     fraction = weights @ (absent - by_chance) / (weights @ (1 - by_chance) + 1e-12)
     if fraction <= THRESHOLDS.padded_fraction:
-        return absent & (expected.min(axis=0) > THRESHOLDS.telling_cells)
+        return absent & (expected.min(axis=0) > 2 * THRESHOLDS.telling_cells)
     return absent & (fraction > (1 - fraction) * np.exp(-expected.mean(axis=0)))
 
 
@@ -89,7 +89,7 @@ def _judge_novelty(
     assert model.profile_types is not None
     sample, known, types = at_bounded_depth(query.sample), model.profiles.only(query.shared), model.profile_types
     genes = model.projection.modelled[query.shared]
-    if len(sample) < THRESHOLDS.telling_cells:
+    if len(sample) < 2 * THRESHOLDS.telling_cells:
         labels = np.unique(types[likeliest_profile(sample, known.counts / known.exposures)], return_inverse=True)[1]
     else:
         panel = Panel.of([model.projection.features.assay], [model.genes[query.shared]])

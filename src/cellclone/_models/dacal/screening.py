@@ -48,7 +48,7 @@ def measured_genes(
     absent = detected == 0
     rates = detected.sum(axis=0) / np.maximum((sizes * ~absent).sum(axis=0), 1)
     # In a batch of a few cells, even a common gene can be absent by chance.
-    common = (rates > common_rate) & (rates * sizes > THRESHOLDS.cells_per_component)
+    common = (rates > common_rate) & (rates * sizes > THRESHOLDS.telling_cells)
     padded = (absent & common).sum(axis=1) > THRESHOLDS.padded_fraction * common.sum(axis=1)
     return ~(absent[padded].any(axis=0) & (rates > 0))
 

@@ -28,7 +28,7 @@ def transfer_labels(
     known, codes, spread = known[rows], codes[rows], known[rows].std() + 1e-12
     # Halfway to equal classes: the query's composition may be unlike the reference's.
     weights = np.bincount(codes)[codes] ** -0.5
-    regression = LogisticRegression(max_iter=1000, tol=1e-3)
+    regression = LogisticRegression(tol=1e-3)
     regression.fit(known / spread, codes, _INVERSE_PENALTY * weights / weights.mean())
     for block in row_slices(len(embedding), len(regression.classes_), CACHED_ENTRIES):
         table = regression.predict_proba(embedding[block] / spread)

@@ -92,7 +92,7 @@ class AdversarialTrainer:
         if rna is not None:
             self.terms += ["generator", "discriminator"]
             self._add_gan(rna, device)
-        self.optimiser = adam(self.trained, config.learning_rate, device)
+        self.optimiser = adam(self.trained, config.learning_rate, device, weight_decay=0)
 
     def _add_gan(self, rna: RealExpression, device: torch.device) -> None:
         config, n_genes = self.config, rna.values.shape[1]
@@ -105,7 +105,7 @@ class AdversarialTrainer:
         self.discriminator = networks.discriminator(n_genes, config).to(device)
         self.trained += self.generator.parameters()
         self.discriminator_optimiser = adam(
-            self.discriminator.parameters(), config.learning_rate, device, betas=(0.5, 0.999)
+            self.discriminator.parameters(), config.learning_rate, device, betas=(0.5, 0.999), weight_decay=0
         )
         with torch.no_grad():
             latent = self.encoder(_draw(self.features, max(2, config.pool_size)))

@@ -37,15 +37,16 @@ FURTHER_TUMOURS = {
     "oligodendroglioma_rna": "cell_type",
     "lung_lines_rna": "clone",
 }
-# These act on subtypes, confidence, queries, empty droplets or padding, or are too small a count to scale.
+# These act on subtypes, confidence, queries, peaks, empty droplets or padding, or are too small a count to scale.
 WITHOUT_EFFECT = (
     "same_subtype",
-    "state_separation",
     "between_types",
     "most_doubt",
     "held_fraction",
     "novel_distance",
-    "telling_cells",
+    "least_mean_count",
+    "most_peak_axes",
+    "peak_separation",
     "shallow_counts",
     "shallow_fraction",
     "padded_fraction",
@@ -203,10 +204,15 @@ def thresholds(**changes: float) -> Iterator[None]:
 
 
 def mean_scores() -> dict:
-    fits = [fit(load(f"rna/{name}"), name) for name in SETS]
+    fits, again = ([fit(load(f"rna/{name}"), name, rng=seed) for name in SETS] for seed in range(2))
     measures = {"ARI": ari, "Subtype F1": subtype_f1, "Purity": purity}
     scores = {name: np.mean([score(result) for result in fits]) for name, score in measures.items()}
-    return scores | {"Mixing": np.mean([mixing(result) for result in fits if result.obs["batch"].nunique() > 1])}
+    pairs = [(first.obs["dacal"], second.obs["dacal"]) for first, second in zip(fits, again, strict=True)]
+    return scores | {
+        "Mixing": np.mean([mixing(result) for result in fits if result.obs["batch"].nunique() > 1]),
+        "Between seeds": np.mean([cc.metrics.ari(*pair) for pair in pairs]),
+        "Further ARI": np.mean([ari(fit(adata)) for _, adata in further_sets()]),
+    }
 
 
 def ablation() -> list[dict]:

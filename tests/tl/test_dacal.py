@@ -115,6 +115,12 @@ def test_confidence_is_low_where_cells_are_mislabelled(real):
     assert wrong[obs["dacal_confidence"] > 0.95].mean() < 0.05
 
 
+def test_weakly_distinct_types_are_not_taken_for_one_population(real):
+    cells = real("rna/melanoma_sade_feldman")
+    for seed in range(2):
+        assert cc.metrics.ari(cells.obs["cell_type"], fit(cells, rng=seed).obs["dacal"]) > 0.25
+
+
 def test_a_lone_type_is_confident_only_if_it_has_no_states(real):
     assert fit(simulate(n_types=1)).obs["dacal_confidence"].min() > 0.99
     cells = real("rna/cellbench_3tech")

@@ -23,6 +23,7 @@ from cellclone._models.dacal.factors import fit_factors
 from cellclone._models.dacal.merging import Embedded, balanced_centre
 from cellclone._models.dacal.mixture import fit_mixture, likeliest
 from cellclone._models.dacal.neighbours import nearest, neighbour_graph
+from cellclone._models.dacal.profiles import two_way_markers
 from cellclone._models.dacal.rare_axes import with_rare_axes
 from cellclone._models.hierarchy import count_above, cut
 
@@ -54,6 +55,18 @@ def test_the_evidence_of_two_known_groups():
     assert found["markers"] == pytest.approx(4, rel=0.05)
     assert found["separation"] == pytest.approx(12 / 3, rel=0.05)
     assert found["batch_association"] == 0
+
+
+def test_a_state_that_only_adds_genes_has_no_markers_of_a_type():
+    changes, errors = np.repeat([[4.0, 0, 0], [4, -1, 0]], 20, axis=1), np.zeros(60)
+    assert two_way_markers(changes, errors).tolist() == [0, 2]
+    assert two_way_markers(-changes, errors + 0.25) == pytest.approx([0, np.sqrt(3.5 * 0.5)])
+
+
+@given(st.integers(1, 40), st.integers(1, 12), st.integers(0, 99))
+def test_the_nearest_points_are_those_of_a_full_sort(n_points, count, seed):
+    queries, points = np.split(np.random.default_rng(seed).normal(size=(7 + n_points, 3)), [7])
+    assert nearest(queries, points, count).tolist() == cdist(queries, points).argsort()[:, :count].tolist()
 
 
 def test_batches_speak_against_a_split_only_if_they_were_aligned():

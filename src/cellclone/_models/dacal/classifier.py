@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist, squareform
 from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.labels import indicator, mean_by_label, number_by_size
 from ..hierarchy import contract, cut
+from ..runtime import parallel_map
 from ..serialise import stored
 from .config import THRESHOLDS
 from .mixture import Gaussians, log_joint, softmax
@@ -78,12 +79,15 @@ class Classifier:
         to_types = indicator(self.type_of_subtype).T.toarray()
         supported = self._support()[:, None] * (to_subtypes @ to_types)
         subtypes, confidence = np.empty(len(embedding), np.intp), np.empty(len(embedding), np.float32)
-        for rows in row_slices(len(embedding), len(to_subtypes), CACHED_ENTRIES):
+
+        def label(rows: slice) -> None:
             posterior = softmax(log_joint(embedding[rows] @ components.whitening, *coefficients))
             by_subtype = posterior @ to_subtypes
             types = (by_subtype @ to_types).argmax(axis=1)
             subtypes[rows] = (by_subtype * to_types.T[types]).argmax(axis=1)
             confidence[rows] = (posterior @ supported)[np.arange(len(types)), types]
+
+        parallel_map(label, row_slices(len(embedding), len(to_subtypes), CACHED_ENTRIES))
         return subtypes, confidence.clip(max=1)
 
     def numbered_by_size(self, subtypes: Labels) -> tuple["Classifier", Labels]:

@@ -23,9 +23,9 @@ def _parts(points: Values, size: int) -> list[NDArray[np.intp]]:
     return members(likeliest(points, fit_mixture(points, size, Config.alpha, seed=0)))
 
 
-def _marker_axes(residuals: Values) -> Iterator[Values]:
-    """Divide a cluster on its own principal components, and yield an axis for each part that stands clear of it."""
-    variances, axes = leading_axes(residuals, THRESHOLDS.fewest_axes)
+def _marker_axes(residuals: Values, count: int) -> Iterator[Values]:
+    """Divide a cluster on `count` components of its own, and yield an axis for each part that stands clear."""
+    variances, axes = leading_axes(residuals, count)
     scores = residuals @ axes
     # The largest variances of noise are all alike.
     n_spikes = int(np.sum(variances > (1 + THRESHOLDS.spike) * variances.min(initial=np.inf)))
@@ -55,15 +55,17 @@ def with_rare_axes(
     if n_clusters < 2:
         return extended
     scores = values @ (extended / scale[:, None])
+    # The more varied the tissue, the more types one cluster may hide.
+    count = max(THRESHOLDS.fewest_axes, axes.shape[1] // 2)
 
     def search(rows: NDArray[np.intp]) -> list[Values]:
         residuals = values[rows]
         residuals /= scale
         residuals -= scores[rows] @ axes.T
         residuals -= mean_by_label(residuals, batches[rows])[batches[rows]]
-        return list(_marker_axes(residuals))
+        return list(_marker_axes(residuals, count))
 
-    clusters = [rows for rows in _parts(scores, n_clusters) if len(rows) > 2 * THRESHOLDS.fewest_axes]
+    clusters = [rows for rows in _parts(scores, n_clusters) if len(rows) > 2 * count]
     for axis in chain.from_iterable(parallel_map(search, clusters)):
         unseen = axis - extended @ (extended.T @ axis)
         if unseen @ unseen > axis @ axis / 2 and extended.shape[1] < axes.shape[1] + 2 * THRESHOLDS.most_axes:

@@ -24,7 +24,7 @@ def transfer_labels(
     labels, probability = np.full(len(embedding), codes[0]), np.ones(len(embedding), np.float32)
     if len(np.unique(codes)) == 1:
         return labels, probability
-    rows = sample_by_group(codes, 2 * LANDMARKS, np.random.default_rng(seed))
+    rows = sample_by_group(codes, LANDMARKS, np.random.default_rng(seed))
     known, codes, spread = known[rows], codes[rows], known[rows].std() + 1e-12
     # Halfway to equal classes: the query's composition may be unlike the reference's.
     weights = np.bincount(codes)[codes] ** -0.5

@@ -44,7 +44,6 @@ WITHOUT_EFFECT = (
     "most_doubt",
     "held_fraction",
     "novel_distance",
-    "least_mean_count",
     "most_peak_axes",
     "peak_separation",
     "shallow_counts",

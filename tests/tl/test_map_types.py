@@ -195,6 +195,13 @@ def test_blood_is_novel_in_a_pancreas_that_has_macrophages(real):
         assert mapped(ad.AnnData(blood.X, var=blood.var), reference, rng=seed).obs["dacal_novel"].mean() > 0.9
 
 
+def test_another_tissue_is_novel_on_a_few_shallow_genes(real):
+    reference, liver = real("rna/cortex_snare_chen")[::3].copy(), real("rna/liver_muris_senis")
+    for seed in range(3):
+        cc.tl.dacal(reference, batch_key="batch", rng=seed)
+        assert mapped(ad.AnnData(liver.X, var=liver.var), reference, rng=seed).obs["dacal_novel"].mean() > 0.9
+
+
 def test_a_reference_of_one_type_knows_it_and_no_other(cells):
     is_known = (cells.obs["cell_type"] == "type_0").to_numpy()
     reference, query, truth = split(cells[is_known | (cells.obs["batch"] == "batch_2")], "batch_2")

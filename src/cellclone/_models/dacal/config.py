@@ -97,8 +97,6 @@ class Thresholds:
     least_linkage: float = 0.02
     # A gene below this many counts in a cell is off, whatever its exact level.
     off_counts: float = 0.02
-    # A query and its reference are compared as if a cell had at least this count of the average gene.
-    least_mean_count: float = 0.2
     # Groups are one type, or one subtype, if the merge rule gives them at least this probability.
     same_type: float = 0.5
     same_subtype: float = 0.9

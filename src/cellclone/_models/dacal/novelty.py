@@ -27,9 +27,7 @@ def _sides(cells: Counts, labels: NDArray[np.intp], known: Profiles) -> tuple[_S
     """Describe the groups of new cells and the known subtypes, at the depth of the shallower side."""
     counts, sizes = sum_by_label(cells.values, labels), np.bincount(labels)
     known_rates = known.counts / known.exposures
-    shallower = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
-    # In very shallow cells most genes would count as off, although a whole group measures them well.
-    depth = max(shallower, THRESHOLDS.least_mean_count * counts.shape[1])
+    depth = min(counts.sum() / sizes.sum(), known_rates.sum(axis=1).mean())
     rates, known_rates = normalize(counts, "l1") * depth, normalize(known_rates, "l1") * depth
 
     # A gene that a few cells hold most of is no surer than those few cells.
@@ -60,8 +58,10 @@ def _distant(new: _Side, known: _Side, types: NDArray[np.intp]) -> tuple[NDArray
     distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
     near = distances < THRESHOLDS.novel_distance
-    # A type of a few cells is too blurred to show a match, and whole tissues would otherwise pass for it.
-    trust = np.minimum(1, np.bincount(types, known.sizes) / THRESHOLDS.telling_cells)[types[nearest]]
+    # A type of a few cells, or a subtype with under a count a gene, is too blurred to show a match. Whole tissues
+    # would otherwise pass for it.
+    by_cells = np.bincount(types, known.sizes)[types] / THRESHOLDS.telling_cells
+    trust = np.minimum(by_cells, known.sizes * known.rates.mean(axis=1)).clip(max=1)[nearest]
     for _ in distances:  # Each group that drops out lowers the limit for the rest.
         matched = known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
         overlap = matched + np.average(near * trust, weights=new.sizes)

@@ -17,7 +17,7 @@ from ..._arrays.sampling import probe_rows
 from ..._arrays.variable_genes import choose_depth, choose_genes
 from ..training import adam, train
 from .classifier import Components, cut_components
-from .config import THRESHOLDS, Config
+from .config import Config
 from .consensus import Merger
 from .correction import Correction
 from .counts import Counts
@@ -46,6 +46,7 @@ BATCH_WEIGHT = 1000.0
 ADVERSARIAL_WEIGHT = 30.0
 PRETRAINING_FRACTION = 0.3
 LARGEST_GRADIENT = 1000.0
+VARIATIONAL_STEPS = 5
 
 
 def prior_tensors(gaussians: Gaussians, device: torch.device) -> list[Tensor]:
@@ -97,7 +98,7 @@ class PaperTrainer:
             n_components=size,
             covariance_type="diag",
             weight_concentration_prior=config.alpha,
-            max_iter=THRESHOLDS.iterations,
+            max_iter=VARIATIONAL_STEPS,
             warm_start=True,
             random_state=seed,
         )

@@ -130,7 +130,7 @@ def map_cells(model: TypeModel, query: Query, seed: int, device: torch.device) -
     points, batches = project(query.sample), query.sample.design.batches
     place = _placer(model, points, batches, novel, seed, device)
     # Judging a cell takes as long as placing it, so that is done only in the subtypes where novel cells were seen.
-    suspect = model.classify(place(points, batches), device)[1][novel] if novel.any() else []
+    suspect = model.classify(place(points, batches), device)[1][novel]
 
     blocks = []
     for rows in progress(query.cells.slices(), "Mapping cells"):

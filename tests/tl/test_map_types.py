@@ -202,6 +202,13 @@ def test_another_tissue_is_novel_on_a_few_shallow_genes(real):
         assert mapped(ad.AnnData(liver.X, var=liver.var), reference, rng=seed).obs["dacal_novel"].mean() > 0.9
 
 
+def test_a_few_known_cells_are_not_novel_beside_tiny_subtypes(real):
+    cells = real("rna/marrow_van_galen")[::3]
+    reference, query, _ = split(cells, cells.obs["batch"].mode()[0])
+    flagged = [mapped(query[start : start + 5], reference).obs["dacal_novel"].mean() for start in range(0, 50, 5)]
+    assert np.mean(flagged) < 0.15
+
+
 def test_a_reference_of_one_type_knows_it_and_no_other(cells):
     is_known = (cells.obs["cell_type"] == "type_0").to_numpy()
     reference, query, truth = split(cells[is_known | (cells.obs["batch"] == "batch_2")], "batch_2")

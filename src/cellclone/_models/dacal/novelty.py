@@ -23,6 +23,14 @@ class _Side(NamedTuple):
     sizes: NDArray
 
 
+def _filled_up(known: Profiles, types: NDArray[np.intp]) -> Profiles:
+    """Add its type's counts to a subtype until it has one a gene. With fewer, it would match any cells at all."""
+    per_gene, same_type = known.counts.mean(axis=1), types[:, None] == types
+    borrowed = ((1 - per_gene) / (same_type @ per_gene + 1e-12)).clip(0, 1)
+    weights = np.eye(len(types)) + borrowed[:, None] * same_type
+    return Profiles(weights @ known.counts, weights @ known.exposures, known.sizes)
+
+
 def _sides(cells: Counts, labels: NDArray[np.intp], known: Profiles) -> tuple[_Side, _Side]:
     """Describe the groups of new cells and the known subtypes, at the depth of the shallower side."""
     counts, sizes = sum_by_label(cells.values, labels), np.bincount(labels)
@@ -58,10 +66,8 @@ def _distant(new: _Side, known: _Side, types: NDArray[np.intp]) -> tuple[NDArray
     distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
     near = distances < THRESHOLDS.novel_distance
-    # A type of a few cells, or a subtype with under a count a gene, is too blurred to show a match. Whole tissues
-    # would otherwise pass for it.
-    by_cells = np.bincount(types, known.sizes)[types] / THRESHOLDS.telling_cells
-    trust = np.minimum(by_cells, known.sizes * known.rates.mean(axis=1)).clip(max=1)[nearest]
+    # A type of a few cells is too blurred to show a match, and whole tissues would otherwise pass for it.
+    trust = np.minimum(1, np.bincount(types, known.sizes) / THRESHOLDS.telling_cells)[types[nearest]]
     for _ in distances:  # Each group that drops out lowers the limit for the rest.
         matched = known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
         overlap = matched + np.average(near * trust, weights=new.sizes)
@@ -103,7 +109,7 @@ def novel_groups(
     cells: Counts, labels: NDArray[np.intp], known: Profiles, types: NDArray[np.intp]
 ) -> NDArray[np.bool_]:
     """Mark the groups of cells, of bounded depth, that are of none of the `known` subtypes of these `types`."""
-    new, reference = _sides(cells, labels, known)
+    new, reference = _sides(cells, labels, _filled_up(known, types))
     distant, nearest = _distant(new, reference, types)
     markers, held = _unexplained(new, reference, nearest)
     # The groups of other types show how closely this query can fit. One imagined group that does not fit at all keeps

@@ -66,8 +66,8 @@ def _distant(new: _Side, known: _Side, types: NDArray[np.intp]) -> tuple[NDArray
     distances = markers * np.square(chord(cosines.max(axis=1))) * new.sizes / (new.sizes + 1)
     # A protocol moves all types. If little of the query and little of the reference match, it is no excuse for them.
     near = distances < THRESHOLDS.novel_distance
-    # A type of a few cells is too blurred to show a match, and whole tissues would otherwise pass for it.
-    trust = np.minimum(1, np.bincount(types, known.sizes) / THRESHOLDS.telling_cells)[types[nearest]]
+    # A type too small for two components may be a blend of rare cells, and whole tissues would otherwise pass for it.
+    trust = np.minimum(1, np.bincount(types, known.sizes) / (2 * THRESHOLDS.telling_cells))[types[nearest]]
     for _ in distances:  # Each group that drops out lowers the limit for the rest.
         matched = known.sizes[np.unique(nearest[near])].sum() / known.sizes.sum()
         overlap = matched + np.average(near * trust, weights=new.sizes)

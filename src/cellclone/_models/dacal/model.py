@@ -108,15 +108,18 @@ def predict(
     device: torch.device,
 ) -> Prediction:
     """Embed and label cells in blocks. A cell with fewer counts than its batch's `least_totals` is an outlier."""
+    # The embedding of many cells is too large to hold both in blocks and whole, so the blocks are views of it.
+    embedding = np.empty((cells.shape[0], len(trained.model.classifier.components.whitening)), np.float32)
 
     def predict_block(rows: slice) -> tuple[NDArray, ...]:
         counts = Counts.of(cells.read(rows), design[rows])
-        return counts.totals < least_totals[counts.design.batches], *trained.model.classify(
-            trained.points(counts, device), device
-        )
+        embedding[rows], subtypes, confidence = trained.model.classify(trained.points(counts, device), device)
+        return embedding[rows], counts.totals < least_totals[counts.design.batches], subtypes, confidence
 
-    blocks = shared_map(predict_block, cells.slices(), "Labelling cells")
-    outliers, embedding, subtypes, confidence = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    embedded, *results = zip(*shared_map(predict_block, cells.slices(), "Labelling cells"), strict=True)
+    for rows, block in zip(cells.slices(), embedded, strict=True):
+        embedding[rows] = block  # Those of other ranks are not in it yet.
+    outliers, subtypes, confidence = map(np.concatenate, results)
     return Prediction(embedding, subtypes, confidence * ~outliers, outliers)
 
 

@@ -78,9 +78,8 @@ class Denoiser:
 
     def _expression_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         offsets = self.log_factors.index_select(0, self.batches[rows]).add_(self.log_depths[rows, None])
-        return (
-            self.count_loss(self.decoder(embedding) + offsets, self.counts.index_select(0, rows)) / self.counts.shape[1]
-        )
+        counts = self.counts.index_select(0, rows)
+        return self.count_loss(self.decoder(embedding) + offsets, counts) / counts.shape[1]
 
     def _adversary_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         """Guess the batch, with the gradient reversed for the encoder (Ganin et al. 2016).

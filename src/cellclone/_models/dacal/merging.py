@@ -97,7 +97,7 @@ class Groups:
         return 2 * lengths / sum(deviations)
 
     def _markers(self, first: Pairs, second: Pairs) -> NDArray[np.floating]:
-        """Return the log2 fold change of the best markers, each taken two standard errors short."""
+        """Return the `two_way_markers` between the groups."""
         errors = np.sqrt(self.variances[first] + self.variances[second])
         return two_way_markers(self.levels[first] - self.levels[second], errors)
 

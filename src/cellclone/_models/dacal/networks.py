@@ -95,7 +95,7 @@ class Decoder:
 
 
 def _capped(log_rates: Tensor) -> Tensor:
-    """Apply the cap. The gradient of `clamp` takes several passes, and this one."""
+    """Apply the cap. `clamp` would do too, but its gradient takes several passes over the genes."""
     return nn.functional.hardtanh(log_rates, -np.inf, _LARGEST_LOG_RATE)
 
 

@@ -112,7 +112,7 @@ def _placer(
     placement = fit_placement(model, points[~novel], batches[~novel], int(batches.max()) + 1, seed, device)
     if model.encoder.residual is not None:
         return partial(placement, device=device)
-    # Without a denoising network, a stored model must keep giving the labels that mutual neighbours gave with it.
+    # Without a denoising network, a stored model must stay close to the labels that mutual neighbours gave with it.
     offsets = paired_offsets(model, points, batches, placement(points, batches, device), device)
     return lambda points, batches: points - offsets(points, batches + 1)
 

@@ -30,7 +30,7 @@ import cellclone as cc
 from cellclone._data.expression import Expression
 from cellclone._models.dacal import consensus, default, merging
 from cellclone._models.dacal.config import THRESHOLDS, Config
-from cellclone._models.dacal.counts import Design, Selection
+from cellclone._models.dacal.counts import Design, Selection, panel_of
 from cellclone._models.dacal.screening import screened_sample
 from cellclone._models.runtime import seeded
 
@@ -131,9 +131,10 @@ class Problem:
 def embedded(adata: AnnData, seed: int = 0) -> Problem:
     batches = pd.Categorical(adata.obs["batch"]).remove_unused_categories()
     cells, cpu = Selection(Expression(adata, batches=batches)), torch.device("cpu")
-    sample = screened_sample(cells, Design.of_batches(batches.codes.astype(np.intp)), Config.max_cells, seed)
+    panel = panel_of(["rna"], [adata.var_names])
+    sample = screened_sample(cells, Design.of_batches(batches.codes.astype(np.intp)), Config.max_cells, seed, panel)
     with seeded(seed, cpu):
-        result = default.embed_sample(sample.counts, None, Config(), seed, cpu).cells
+        result = default.embed_sample(sample.counts, None, panel[sample.measured], Config(), seed, cpu).cells
     return Problem(result, pd.factorize(adata.obs["cell_type"])[0][sample.rows])
 
 

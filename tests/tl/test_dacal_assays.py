@@ -296,3 +296,12 @@ def test_assays_of_different_cells_are_refused():
     with pytest.raises(ValueError, match="have all of the assays"):
         cc.tl.dacal(mdata, mod=["rna", "prot"])
     assert "dacal" not in mdata.obs
+
+
+@pytest.mark.parametrize("other", ["prot", "atac"])
+def test_an_assay_with_nothing_to_compare_is_refused(other):
+    prot, atac = proteins(), peaks()
+    prot.X = prot.X.toarray() * np.not_equal.outer((prot.obs["batch"] == "a").to_numpy(), np.arange(prot.n_vars) < 9)
+    atac.X = atac.X * 0
+    with pytest.raises(ValueError, match="Leave that assay out"):
+        cc.tl.dacal(joined(rna=genes(), prot=prot, atac=atac), mod=["rna", other], batch_key="batch")

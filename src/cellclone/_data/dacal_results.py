@@ -12,7 +12,7 @@ from natsort import natsorted
 from numpy.typing import NDArray
 
 from .._models.dacal.config import Config
-from .._models.dacal.counts import Design, Panel, Selection
+from .._models.dacal.counts import Design, Selection, panel_of
 from .._models.dacal.fitted import TypeModel
 from .._models.dacal.model import Prediction, fit, recut
 from .._models.runtime import resolve_device
@@ -100,11 +100,9 @@ def fit_slots(
         design, batches = design[rows].renumbered(), batches[rows].remove_unused_categories()
     if len(batches) < _FEWEST_CELLS:
         raise ValueError(f"There are only {len(batches)} cells, and clustering needs at least {_FEWEST_CELLS}.")
-    names = [assay.var.index.astype(str) for assay in assays]
     model, prediction, history = fit(
         Selection(SideBySide(assays), rows),
-        names[0].append(names[1:]),
-        Panel.of([assay.kind for assay in assays], names),
+        panel_of([assay.kind for assay in assays], [assay.var.index for assay in assays]),
         design,
         None if mask is None else mask.to_numpy(),
         config,

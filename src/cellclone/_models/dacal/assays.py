@@ -1,9 +1,12 @@
 """What is particular to an assay: its features, and the counts that its decoder explains."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
@@ -11,29 +14,36 @@ from scipy.special import xlogy
 
 from ..._arrays.blocks import CACHED_ENTRIES, row_slices
 from ..._arrays.pca import principal_components
+from ..._arrays.sampling import probe_rows
 from ..._arrays.variable_genes import VARIABLE_GENES, choose_depth, choose_genes
 from ..runtime import parallel_map
-from .config import THRESHOLDS
-from .correction import fit_covariates
-from .counts import Counts, Panel
+from .config import THRESHOLDS, Config
+from .correction import Correction, fit_correction, fit_covariates
+from .counts import Counts
 from .factors import fit_factors
 from .features import Features, centred_values, normalised
-from .fitted import Projection
+from .fitted import LANDMARKS, Projection, ToPoints
+from .neighbours import Donors
 from .rare_axes import with_rare_axes
+
+_ISOTYPE = r"isotype|control|ctrl|igg[-_. ]?[1-4]"
+# A projection, the points that it gives, and the counts to decode.
+_Reduction = tuple[Projection, NDArray[np.float32], Counts]
 
 
 class Reduced(NamedTuple):
-    """Cells as the `points` of a `projection`, and the counts to decode, of which some columns are `overdispersed`."""
+    """Cells as corrected `points`, and what takes others there. The fields after these two are of the first assay."""
 
-    projection: Projection
     points: NDArray[np.float32]
+    to_points: ToPoints
+    projection: Projection
     decoded: Counts
-    overdispersed: NDArray[np.bool_]
-    # Once the points are corrected, this tells the cells whose batches were laid on each other.
-    islands: Any = None
+    islands: NDArray[np.intp]
+    landmarks: NDArray[np.float32]
+    donors: Donors | None = None
 
 
-def _genes(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) -> Reduced:
+def _genes(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) -> _Reduction:
     """Find the principal components of the variable genes."""
     genes = choose_genes(counts.values, counts.design.batches, "default") if genes is None else genes
     modelled = counts.only(genes)
@@ -43,21 +53,17 @@ def _genes(counts: Counts, genes: NDArray[np.bool_] | None, n_axes: int | None) 
     adjusted = fit_covariates(values, counts.design)(values, counts.design)
     scale, axes, weights = fit_factors(adjusted, n_axes)
     axes = axes * weights if n_axes else with_rare_axes(adjusted, scale, axes, weights, counts.design.batches)
-    projection = Projection(genes, Features(depth, mean, scale, axes))
-    return Reduced(projection, values @ (axes / scale[:, None]), modelled, np.zeros(genes.sum(), bool))
+    return Projection(genes, Features(depth, mean, scale, axes)), values @ (axes / scale[:, None]), modelled
 
 
-def _proteins(counts: Counts, chosen: NDArray[np.bool_], controls: NDArray[np.bool_], n_axes: int | None) -> Reduced:
+def _proteins(counts: Counts, chosen: NDArray[np.bool_], names: pd.Index, n_axes: int | None) -> _Reduction:
     """Find the principal components of the antibodies. Isotype controls only help to show each cell's background."""
-    modelled, controls = counts.only(chosen), controls[chosen]
+    modelled, controls = counts.only(chosen), names[chosen].str.contains(_ISOTYPE, case=False)
     values, mean = centred_values(modelled, "protein", 1)
     values *= ~controls | controls.all()
     axes = principal_components(values, n_axes or min(len(mean) - 1, THRESHOLDS.most_axes // 2), seed=0).axes
-    # One bright antibody can hold most of a cell's total, so its depth is taken from the geometric mean.
-    sizes = len(mean) * np.exp(modelled.values.log1p().mean(axis=1))
-    features = Features(float(np.median(sizes)), mean, np.ones_like(mean), axes, assay="protein")
-    decoded = Counts(modelled.values, sizes, counts.design)
-    return Reduced(Projection(chosen, features), values @ axes, decoded, np.ones(len(mean), bool))
+    features = Features(float(np.median(counts.totals)), mean, np.ones_like(mean), axes, assay="protein")
+    return Projection(chosen, features), values @ axes, modelled
 
 
 def _peak_axes(blocks: list[sparse.csr_array], weights: NDArray, rates: NDArray, count: int | None) -> NDArray:
@@ -99,7 +105,7 @@ def _follow_depth(points: NDArray[np.float32], totals: NDArray[np.float32]) -> N
     return follows
 
 
-def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> Reduced:
+def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> _Reduction:
     """Find the latent semantic index (Cusanovich et al. 2015) of peaks that are open or not."""
     modelled, depth = counts.only(chosen), float(np.median(counts.totals))
     rates = (modelled.values.sum(axis=0) / len(counts)).clip(1 / len(counts), 1)
@@ -115,14 +121,23 @@ def _peaks(counts: Counts, chosen: NDArray[np.bool_], n_axes: int | None) -> Red
     features, points = replace(features, axes=axes[:, kept]), points[:, kept]
     # The peaks that follow the components most serve as variable genes do, for the decoder and as markers.
     leanings = np.square(modelled.values.T @ (points / (points.std(axis=0) + 1e-6))).sum(axis=1) / rates
-    decoded = modelled.only(np.argsort(np.argsort(-leanings)) < VARIABLE_GENES)
-    return Reduced(Projection(chosen, features), points, decoded, np.zeros(decoded.values.shape[1], bool))
+    return Projection(chosen, features), points, modelled.only(np.argsort(np.argsort(-leanings)) < VARIABLE_GENES)
 
 
-def reduce_assay(counts: Counts, genes: NDArray[np.bool_] | None, panel: Panel, n_axes: int | None) -> Reduced:
-    """Take the counts of one assay to a few dimensions. `genes` are the features to model."""
-    (assay,) = panel.assays
+def _corrected(projection: Projection, correction: Correction, counts: Counts, device: torch.device) -> NDArray:
+    return correction(projection(counts, device), counts.design)
+
+
+def reduce_assay(counts: Counts, genes: NDArray[np.bool_] | None, panel: pd.DataFrame, config: Config) -> Reduced:
+    """Take the counts of one assay to a few dimensions, and remove their batch effects. `genes` are those to model."""
+    assay, chosen = panel["assay"].iloc[0], np.ones(len(panel), bool) if genes is None else genes
     if assay == "rna":
-        return _genes(counts, genes, n_axes)
-    chosen = np.ones(len(panel.controls), bool) if genes is None else genes
-    return _peaks(counts, chosen, n_axes) if assay == "atac" else _proteins(counts, chosen, panel.controls, n_axes)
+        projection, points, decoded = _genes(counts, genes, config.latent_dim)
+    elif assay == "atac":
+        projection, points, decoded = _peaks(counts, chosen, config.latent_dim)
+    else:
+        projection, points, decoded = _proteins(counts, chosen, panel.index, config.latent_dim)
+    correction = fit_correction(points, counts if assay == "rna" else decoded, config.correction)
+    points, to_points = correction(points, counts.design), partial(_corrected, projection, correction)
+    landmarks = points[probe_rows(len(points), LANDMARKS)]
+    return Reduced(points, to_points, projection, decoded, correction.islands(counts.design), landmarks)

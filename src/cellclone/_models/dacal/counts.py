@@ -11,8 +11,6 @@ from scipy import sparse
 from ..._arrays.blocks import row_slices, take_rows
 from ..cells import Cells
 
-_ISOTYPE = r"isotype|control|ctrl|igg[-_. ]?[1-4]"
-
 
 @dataclass(frozen=True)
 class Design:
@@ -60,30 +58,10 @@ class Counts:
         return Counts(take_rows(self.values, rows), self.totals[rows], self.design[rows])
 
 
-@dataclass(frozen=True)
-class Panel:
-    """The `assays` of a matrix, the number of the one `of_column`, and the columns that are isotype `controls`."""
-
-    assays: tuple[str, ...]
-    of_column: NDArray[np.intp]
-    controls: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, assays: Sequence[str], names: Sequence[pd.Index]) -> "Panel":
-        """Describe assays that lie side by side, given the names of each one's features."""
-        controls = [
-            own.astype(str).str.contains(_ISOTYPE, case=False) if assay == "protein" else np.zeros(len(own), bool)
-            for assay, own in zip(assays, names, strict=True)
-        ]
-        return cls(tuple(assays), np.repeat(np.arange(len(names)), list(map(len, names))), np.concatenate(controls))
-
-    def only(self, number: int) -> "Panel":
-        """Return the panel of one of the assays."""
-        own = self.of_column == number
-        return Panel((self.assays[number],), np.zeros(own.sum(), np.intp), self.controls[own])
-
-    def __getitem__(self, columns: NDArray[np.bool_]) -> "Panel":
-        return Panel(self.assays, self.of_column[columns], self.controls[columns])
+def panel_of(assays: Sequence[str], names: Sequence[pd.Index]) -> pd.DataFrame:
+    """Describe the columns of assays that lie side by side: each one's name, its `assay`, and that one's `number`."""
+    numbered = enumerate(zip(assays, names, strict=True))
+    return pd.concat(pd.DataFrame({"assay": assay, "number": n}, own.astype(str)) for n, (assay, own) in numbered)
 
 
 class Selection:

@@ -8,16 +8,15 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from ..._arrays.sampling import probe_rows
 from ..runtime import one_torch_thread
+from .assays import Reduced, reduce_assay
 from .classifier import cut_components
 from .config import THRESHOLDS, Config
 from .consensus import fit_components
-from .correction import Correction
-from .counts import Counts, Panel
+from .counts import Counts
 from .denoising import Denoiser
-from .fitted import LANDMARKS, Projection, Trained, TypeModel
-from .joint import Joint, corrected_assay, join_assays
+from .fitted import Trained, TypeModel
+from .joint import join_assays
 from .merging import Embedded
 from .neighbours import neighbour_graph
 from .networks import Decoder, Encoder, Layers, finite
@@ -32,60 +31,47 @@ class Autoencoded(NamedTuple):
     """The embedded `cells`, with the fitted steps that led there."""
 
     cells: Embedded
-    projection: Projection
-    correction: Correction
+    reduced: Reduced
     encoder: Encoder
     decoder: Decoder
-    landmarks: NDArray[np.float32]
     history: pd.DataFrame
-    joint: Joint | None
 
 
 def embed_sample(
     counts: Counts,
     genes: NDArray[np.bool_] | None,
+    panel: pd.DataFrame,
     config: Config,
     seed: int,
     device: torch.device,
-    panel: Panel | None = None,
 ) -> Autoencoded:
     """Take the sampled cells to principal components, remove the batch effects, and train the autoencoder."""
-    panel, joint = panel or Panel.of(["rna"], [pd.RangeIndex(counts.values.shape[1])]), None
-    if len(panel.assays) == 1:
-        reduced, correction = corrected_assay(counts, genes, panel, config)
-        landmarks = reduced.points[probe_rows(len(counts), LANDMARKS)]
-    else:
-        reduced, joint = join_assays(counts, genes, panel, config)
-        correction, landmarks = Correction(), joint.landmarks
-    projection, corrected, decoded, overdispersed, islands = reduced
-
-    encoder = untrained_encoder(corrected)
-    points = encoder(corrected, device)
+    reduced = (join_assays if panel["number"].any() else reduce_assay)(counts, genes, panel, config)
+    encoder = untrained_encoder(reduced.points)
+    points = encoder(reduced.points, device)
     graph = neighbour_graph(points)
-    denoiser = Denoiser(points, graph, decoded, overdispersed, projection.features.depth, config, seed, device)
+    denoiser = Denoiser(points, graph, reduced.decoded, reduced.projection.features.depth, config, seed, device)
     with one_torch_thread():
         history = denoiser.run()
     encoder = replace(encoder, residual=Layers.of(denoiser.encoder))
-    decoder = Decoder(Layers.of(denoiser.decoder).first_outputs(int(projection.modelled.sum())), of_counts=True)
+    decoder = Decoder(Layers.of(denoiser.decoder), of_counts=True)
 
-    factor = THRESHOLDS.peak_separation if panel.assays == ("atac",) else 1.0
-    cells = Embedded(points, graph, finite(encoder(corrected, device)), decoded, islands, factor)
-    encoder = replace(encoder, donors=None if joint is None else joint.donors)
-    return Autoencoded(cells, projection, correction, encoder, decoder, landmarks, history, joint)
+    factor = THRESHOLDS.peak_separation if panel["assay"].eq("atac").all() else 1.0
+    cells = Embedded(points, graph, finite(encoder(reduced.points, device)), reduced.decoded, reduced.islands, factor)
+    return Autoencoded(cells, reduced, replace(encoder, donors=reduced.donors), decoder, history)
 
 
 def fit_default(
     counts: Counts,
     genes: NDArray[np.bool_] | None,
+    panel: pd.DataFrame,
     config: Config,
     n_clusters: int | None,
     seed: int,
     device: torch.device,
-    panel: Panel | None = None,
 ) -> Trained:
     """Embed the cells, and merge the components of mixtures into types."""
-    steps = embed_sample(counts, genes, config, seed, device, panel)
-    components = fit_components(steps.cells, config, seed, n_clusters)
-    classifier = cut_components(components, steps.cells.embedding, n_clusters)
-    model = TypeModel(steps.projection, steps.encoder, steps.decoder, classifier, steps.landmarks, config.correction)
-    return Trained(model, steps.correction, steps.history, steps.joint)
+    cells, reduced, encoder, decoder, history = embed_sample(counts, genes, panel, config, seed, device)
+    classifier = cut_components(fit_components(cells, config, seed, n_clusters), cells.embedding, n_clusters)
+    model = TypeModel(reduced.projection, encoder, decoder, classifier, reduced.landmarks, config.correction)
+    return Trained(model, reduced.to_points, history)

@@ -1,7 +1,5 @@
 """Train the default preset's autoencoder to place each cell where its neighbours are, whatever its noise and batch."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import torch
@@ -15,7 +13,7 @@ from ..training import adam, train
 from .config import THRESHOLDS, Config
 from .consensus import mixture_size, over_cluster
 from .counts import Counts
-from .networks import mixed_loss, network, poisson_loss, start_at_mean
+from .networks import network, poisson_loss, start_at_mean
 from .profiles import at_bounded_depth, batch_factors
 
 TERMS = ("neighbours", "expression", "adversary")
@@ -32,7 +30,6 @@ class Denoiser:
         points: NDArray[np.float32],
         graph: sparse.csr_array,
         counts: Counts,
-        overdispersed: NDArray[np.bool_],
         depth: float,
         config: Config,
         seed: int,
@@ -56,8 +53,6 @@ class Denoiser:
 
         counts = at_bounded_depth(counts)
         self.counts, self.log_depths = tensor(counts.values.toarray()), tensor(np.log(counts.totals / depth))
-        mixed = partial(mixed_loss, overdispersed=torch.tensor(overdispersed, device=device))
-        self.count_loss = mixed if overdispersed.any() else poisson_loss
         # Fitted within components, so that a batch's composition is not taken for its effect on genes.
         self.log_factors = tensor(np.log(batch_factors(counts, components)))
 
@@ -79,7 +74,7 @@ class Denoiser:
     def _expression_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         offsets = self.log_factors.index_select(0, self.batches[rows]).add_(self.log_depths[rows, None])
         counts = self.counts.index_select(0, rows)
-        return self.count_loss(self.decoder(embedding) + offsets, counts) / counts.shape[1]
+        return poisson_loss(self.decoder(embedding) + offsets, counts) / counts.shape[1]
 
     def _adversary_loss(self, embedding: Tensor, rows: Tensor) -> Tensor:
         """Guess the batch, with the gradient reversed for the encoder (Ganin et al. 2016).

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from ..serialise import stored
 from .classifier import Classifier
-from .correction import Correction
 from .counts import Counts
 from .features import Features
 from .networks import Decoder, Encoder, Layers
 from .profiles import Profiles
 
 LANDMARKS = 5000
+ToPoints = Callable[[Counts, torch.device], NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
@@ -69,18 +69,8 @@ class TypeModel:
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, the `correction` of the batches that it was fitted on, and each epoch's losses.
-
-    With several assays, the model reads the first, and `joint` takes all of them to corrected points.
-    """
+    """A model, what takes cells of the fitted batches to their corrected `points`, and each epoch's losses."""
 
     model: TypeModel
-    correction: Correction
+    points: ToPoints
     history: pd.DataFrame
-    joint: Callable[[Counts, torch.device], NDArray[np.float32]] | None = None
-
-    def points(self, counts: Counts, device: torch.device) -> NDArray[np.float32]:
-        """Return the corrected points of cells of the fitted batches."""
-        if self.joint is not None:
-            return self.joint(counts, device)
-        return self.correction(self.model.projection(counts, device), counts.design)

@@ -14,7 +14,7 @@ from ..sample import affordable_rows
 from ..threads import one_blas_thread
 from .classifier import cut_components
 from .config import PRESETS, THRESHOLDS, Config
-from .counts import Counts, Design, Panel, Selection
+from .counts import Counts, Design, Selection
 from .default import fit_default
 from .fitted import Trained, TypeModel
 from .paper import fit_paper
@@ -35,16 +35,13 @@ class Prediction:
 def fit_sample(
     counts: Counts,
     genes: NDArray[np.bool_] | None,
+    panel: pd.DataFrame,
     config: Config,
     n_clusters: int | None,
     seed: int,
     device: torch.device,
-    panel: Panel | None = None,
 ) -> Trained:
-    """Fit a preset to cells in memory. `genes` are the ones to model, instead of the variable ones.
-
-    Without a `panel`, the counts are of RNA.
-    """
+    """Fit a preset to cells in memory. `genes` are the ones to model, instead of the variable ones."""
     if len(counts) < 2:
         raise ValueError("All cells have the same expression profile, so there is nothing to cluster. Check `layer`.")
     if np.count_nonzero(counts.values.sum(axis=0)[slice(None) if genes is None else genes]) < 2:
@@ -54,14 +51,13 @@ def fit_sample(
     with seeded(seed, device):
         if config.preset == "paper":
             return fit_paper(counts, genes, config, n_clusters, seed, device)
-        return fit_default(counts, genes, config, n_clusters, seed, device, panel)
+        return fit_default(counts, genes, panel, config, n_clusters, seed, device)
 
 
 @one_blas_thread()
 def fit(
     cells: Selection,
-    names: pd.Index,
-    panel: Panel,
+    panel: pd.DataFrame,
     design: Design,
     genes: NDArray[np.bool_] | None,
     config: Config,
@@ -69,13 +65,13 @@ def fit(
     seed: int,
     device: torch.device,
 ) -> tuple[TypeModel, Prediction, pd.DataFrame]:
-    """Return the model, its prediction for every cell, and the history of its losses. `names` are the features'."""
+    """Return the model, its prediction for every cell, and the history of its losses."""
 
     def draw_and_fit(size: int) -> tuple[Screened, Trained]:
-        sample = screened_sample(cells, design, size, seed, panel=panel)
+        sample = screened_sample(cells, design, size, seed, panel)
         chosen = None if genes is None else genes[sample.measured]
         kept = panel[sample.measured]
-        return sample, on_first_rank(lambda: fit_sample(sample.counts, chosen, config, n_clusters, seed, device, kept))
+        return sample, on_first_rank(lambda: fit_sample(sample.counts, chosen, kept, config, n_clusters, seed, device))
 
     sample, trained = draw_and_fit(config.max_cells)
     # Among many types, the sample grows until it can fill two mixture components for each.
@@ -87,13 +83,13 @@ def fit(
     measured = Selection(cells, columns=np.flatnonzero(sample.measured))
     prediction = predict(trained, measured, design, sample.least_totals, device)
     model, prediction = _numbered_by_size(trained.model, prediction)
-    counts, rows, first = sample.counts, sample.rows, panel.of_column == 0
+    counts, rows, first = sample.counts, sample.rows, panel["number"].to_numpy() == 0
     if not first.all():
         counts = Counts.of(counts.values[:, first[sample.measured]], counts.design)
         counts, rows = counts[counts.totals > 0], rows[counts.totals > 0]
     model = replace(
         model,
-        genes=names[sample.measured & first],
+        genes=panel.index[sample.measured & first],
         profiles=Profiles.of(at_bounded_depth(counts), prediction.subtypes[rows]),
         profile_types=model.classifier.type_of_subtype,
     )

@@ -72,16 +72,6 @@ def mutual_pairs(first: NDArray[np.float32], second: NDArray[np.float32]) -> tup
     return np.divmod(np.flatnonzero(mutual), len(second))
 
 
-def nearest_rows(complete: NDArray[np.float32], points: NDArray[np.float32], count: int) -> NDArray[np.intp]:
-    """Return the `complete` rows nearest to each point in the columns that it has, if it has some but not all."""
-    found, known = np.zeros((len(points), min(count, len(complete))), np.intp), np.isfinite(points)
-    partial = known.any(axis=1) & ~known.all(axis=1)
-    for columns in np.unique(known[partial], axis=0):
-        rows = (known == columns).all(axis=1)
-        found[rows] = nearest(points[rows][:, columns], complete[:, columns], count)
-    return found
-
-
 @dataclass(frozen=True)
 class Donors:
     """The joint `points` of cells that have every assay, and the `weights` of their dimensions."""
@@ -89,8 +79,15 @@ class Donors:
     points: NDArray[np.float32] = stored("points")
     weights: NDArray[np.float32] = stored("weights")
 
+    def nearest(self, points: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+        """Return the donors nearest to each point in the columns that it has, if it has some but not all."""
+        found, known = np.zeros((len(points), min(count, len(self.points))), np.intp), np.isfinite(points)
+        for has in np.unique(known[known.any(axis=1) & ~known.all(axis=1)], axis=0):
+            rows = (known == has).all(axis=1)
+            found[rows] = nearest((points[rows] * self.weights)[:, has], (self.points * self.weights)[:, has], count)
+        return found
+
     def completions(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
         """Fill the points' NaN, and any last columns that they lack, from each of their nearest donors in turn."""
         points = np.pad(points, [(0, 0), (0, len(self.weights) - points.shape[1])], constant_values=np.nan)
-        donors = nearest_rows(self.points * self.weights, points * self.weights, THRESHOLDS.neighbours)
-        return np.where(np.isfinite(points), points, self.points[donors.T])
+        return np.where(np.isfinite(points), points, self.points[self.nearest(points, THRESHOLDS.neighbours).T])

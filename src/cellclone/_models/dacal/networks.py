@@ -94,21 +94,11 @@ class Decoder:
         return np.log1p(rates) if self.of_counts else rates
 
 
-def _capped(log_rates: Tensor) -> Tensor:
-    """Apply the cap. `clamp` would do too, but its gradient takes several passes over the genes."""
-    return nn.functional.hardtanh(log_rates, -np.inf, _LARGEST_LOG_RATE)
-
-
 def poisson_loss(log_rates: Tensor, values: Tensor) -> Tensor:
     """Return a cell's mean negative log-likelihood, without the term that depends on the values alone."""
-    return nn.functional.poisson_nll_loss(_capped(log_rates), values, reduction="sum") / len(values)
-
-
-def mixed_loss(log_rates: Tensor, values: Tensor, overdispersed: Tensor) -> Tensor:
-    """Return `poisson_loss`, but with a negative binomial likelihood of shape 1 in the `overdispersed` columns."""
-    log_rates = _capped(log_rates)
-    wide = (values + 1) * nn.functional.softplus(log_rates)
-    return (torch.where(overdispersed, wide, log_rates.exp()) - values * log_rates).sum(dim=1).mean()
+    # `clamp` would do too, but its gradient takes several passes over the genes.
+    capped = nn.functional.hardtanh(log_rates, -np.inf, _LARGEST_LOG_RATE)
+    return nn.functional.poisson_nll_loss(capped, values, reduction="sum") / len(values)
 
 
 def start_at_mean(decoder: nn.Sequential, values: Tensor, exposure: float) -> None:

@@ -19,7 +19,6 @@ from ..training import adam, train
 from .classifier import Components, cut_components
 from .config import Config
 from .consensus import Merger
-from .correction import Correction
 from .counts import Counts
 from .features import Features, centred_values
 from .fitted import LANDMARKS, Projection, Trained, TypeModel
@@ -201,4 +200,4 @@ def fit_paper(
         landmarks=embedding[probe_rows(len(embedding), LANDMARKS)],
         correction=config.correction,
     )
-    return Trained(model, Correction(), history)
+    return Trained(model, model.projection, history)

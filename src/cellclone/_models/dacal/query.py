@@ -13,7 +13,7 @@ from ..._settings import progress
 from ..threads import one_blas_thread
 from .alignment import Points
 from .config import THRESHOLDS
-from .counts import Counts, Design, Panel, Selection
+from .counts import Counts, Design, Selection, panel_of
 from .fitted import LANDMARKS, Projection, TypeModel
 from .model import Prediction
 from .novelty import novel_groups
@@ -58,7 +58,9 @@ def screen_query(model: TypeModel, cells: Selection, shared: NDArray[np.bool_], 
     assert model.profiles is not None
     # Peaks and proteins are too few or too sparse in a cell for their zeros to show padding.
     is_rna = model.projection.features.assay == "rna"
-    screened = screened_sample(cells, design, LANDMARKS, seed, find_padding=is_rna)
+    screened = screened_sample(
+        cells, design, LANDMARKS, seed, panel_of(["rna"], [model.genes[shared]]) if is_rna else None
+    )
     columns, sample = np.flatnonzero(screened.measured), screened.counts
     # Reordered genes would be sorted later in a scaled copy, which shares these indices but not these values.
     sample.values.sort_indices()
@@ -92,7 +94,7 @@ def _judge_novelty(
     if len(sample) < 2 * THRESHOLDS.telling_cells:
         labels = np.unique(types[likeliest_profile(sample, known.counts / known.exposures)], return_inverse=True)[1]
     else:
-        panel = Panel.of([model.projection.features.assay], [model.genes[query.shared]])
+        panel = panel_of([model.projection.features.assay], [model.genes[query.shared]])
         labels, variable = fit_groups(query.sample, panel, seed, device)
         genes = genes | variable
     novel = novel_groups(sample.only(genes), labels, known.only(genes), types)

@@ -1,25 +1,26 @@
 """Cluster a query by itself, since the genes that set a new type apart are not on the reference's axes."""
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 
 from ..hierarchy import count_above, cut
+from .assays import reduce_assay
 from .config import THRESHOLDS, Config
 from .consensus import Merger, mixture_size, over_cluster
-from .counts import Counts, Panel
+from .counts import Counts
 from .default import untrained_encoder
-from .joint import corrected_assay
 from .merging import Embedded
 from .neighbours import neighbour_graph
 
 
 def fit_groups(
-    counts: Counts, panel: Panel, seed: int, device: torch.device
+    counts: Counts, panel: pd.DataFrame, seed: int, device: torch.device
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Find subtypes as a fit does, but from one mixture and with no training. Return the cells', and the genes used."""
-    reduced = corrected_assay(counts, None, panel, Config())[0]
+    reduced = reduce_assay(counts, None, panel, Config())
     points = untrained_encoder(reduced.points)(reduced.points, device)
     graph = neighbour_graph(points)
     cells = Embedded(points, graph, graph @ points, reduced.decoded, reduced.islands)

@@ -13,7 +13,7 @@ from ..._settings import logger
 from ..ranks import shared_map
 from ..sample import draw_sample
 from .config import THRESHOLDS
-from .counts import Counts, Design, Panel, Selection
+from .counts import Counts, Design, Selection
 
 _MOST_PEAKS = 200_000
 
@@ -53,24 +53,25 @@ def measured_genes(
     return ~(absent[padded].any(axis=0) & (rates > 0))
 
 
-def _usable_features(counts: sparse.csr_array, design: Design, panel: Panel) -> NDArray[np.bool_]:
+def _usable_features(counts: sparse.csr_array, design: Design, panel: pd.DataFrame) -> NDArray[np.bool_]:
     """Mark the features that every batch with their assay measured, but only the commonest of many peaks."""
     usable = np.ones(counts.shape[1], bool)
-    for number, assay in enumerate(panel.assays):
-        columns, common_rate = panel.of_column == number, 0.5
+    for number, assay in panel.groupby("number")["assay"].first().items():
+        columns, common_rate = panel["number"].to_numpy() == number, 0.5
         if assay == "atac":
             cells = counts.sum(axis=0)[columns]
             usable[columns] = (cells > 1) & (np.argsort(np.argsort(-cells, kind="stable")) < _MOST_PEAKS)
             # No peak need be open in half of the cells, but the commonest are promoters, which all types share.
             columns, common_rate = columns & usable, np.quantile(cells, 0.9) / counts.shape[0]
-        if not design.factors.any():
-            continue
-        own = counts if columns.all() else counts[:, columns]
-        has = np.diff(own.indptr) > 0
-        for levels in design.factors.T if has.any() else ():
-            usable[columns] &= measured_genes(own if has.all() else own[has], levels[has], common_rate)
-        if n_padded := np.sum(~usable[columns]):
-            logger.info("%d features are left out, since some batches did not measure them.", n_padded)
+        if design.factors.any():
+            own = counts if columns.all() else counts[:, columns]
+            has = np.diff(own.indptr) > 0
+            for levels in design.factors.T if has.any() else ():
+                usable[columns] &= measured_genes(own if has.all() else own[has], levels[has], common_rate)
+            if n_padded := np.sum(~usable[columns]):
+                logger.info("%d features are left out, since some batches did not measure them.", n_padded)
+        if panel["number"].any() and usable[columns].sum() <= 2:
+            raise ValueError(f"Too few {assay} features have counts in all batches. Leave that assay out.")
     return usable
 
 
@@ -82,10 +83,8 @@ def _distinct_in_order(counts: Counts) -> NDArray[np.intp]:
     return order[np.r_[True, is_new]]
 
 
-def screened_sample(
-    cells: Selection, design: Design, size: int, seed: int, *, panel: Panel | None = None, find_padding: bool = True
-) -> Screened:
-    """Draw up to about `size` cells that are deep enough, and leave out the genes that a batch was padded with."""
+def screened_sample(cells: Selection, design: Design, size: int, seed: int, panel: pd.DataFrame | None) -> Screened:
+    """Draw up to about `size` cells that are deep enough. With a `panel`, leave out what a batch was padded with."""
     sample = draw_sample(cells, design.batches, size, seed)
     if n_empty := int(design.batches.max()) + 1 - len(np.unique(sample.groups)):
         raise ValueError(f"The cells of {n_empty} of the batches have only zeros. Remove those batches.")
@@ -99,8 +98,7 @@ def screened_sample(
         sample = draw_sample(cells, np.where(totals >= least[design.batches], design.batches, -1), size, seed)
 
     design = design[sample.rows]
-    panel = panel or Panel.of(["rna"], [pd.RangeIndex(cells.shape[1])])
-    measured = _usable_features(sample.counts, design, panel) if find_padding else np.ones(cells.shape[1], bool)
+    measured = np.ones(cells.shape[1], bool) if panel is None else _usable_features(sample.counts, design, panel)
     counts = Counts.of(sample.counts if measured.all() else sample.counts[:, measured], design)
     rows = sample.rows
     del sample  # It is as large as each of the two copies below.

@@ -1,5 +1,6 @@
-"""Tell which assays the data hold, and read them side by side as counts."""
+"""Tell which assays the data hold, and read each as counts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ _NAMES = {
 _PEAK_NAME = r"^[\w.]+[:_-]\d{2,}[-_]\d{2,}$"
 # Hashtags come as antibodies, but mark samples.
 _HASHTAG = r"hashtag|^(?:hto|cmo)(?![a-z])"
-_MOST_PROTEINS, _MOST_PEAKS = 5000, 10_000_000
+_MOST_FEATURES = {"protein": 5000, "atac": 10_000_000}
 # A CLR value has lost the count that it is relative to, so this one is assumed.
 _TYPICAL_COUNT = 10.0
 # Blocks of peaks are sized for cells that have this many open.
@@ -49,27 +50,21 @@ def assay_columns(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
 
 def _typed(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
     kinds = find_column(var, ["feature_types", "feature_type", "modality"])
-    return (
-        np.zeros(len(var), bool) if kinds is None else np.array(as_texts(kinds).str.contains(_NAMES[assay], case=False))
-    )
+    return np.full(len(var), kinds is not None and as_texts(kinds).str.contains(_NAMES[assay], case=False), bool)
 
 
 def assays_in(var: pd.DataFrame, mod: str | None = None) -> list[str]:
     """Name the assays among these features, RNA first: by their types, the modality's name, or names like peaks'."""
-    typed = [assay for assay in _NAMES if _typed(var, assay).any() and assay_columns(var, assay).sum() > 2]
-    if typed:
-        has_genes = (gene_columns(var) & ~np.any([_typed(var, assay) for assay in _NAMES], axis=0)).any()
+    if typed := [assay for assay in _NAMES if (_typed(var, assay) & assay_columns(var, assay)).sum() > 2]:
+        has_genes = (gene_columns(var) & ~_typed(var, "protein") & ~_typed(var, "atac")).any()
         return ["rna", *typed] if has_genes else typed
-    named = [assay for assay, pattern in _NAMES.items() if pd.Index([mod or ""]).str.contains(pattern, case=False)[0]]
+    named = [assay for assay, pattern in _NAMES.items() if re.search(pattern, mod or "", re.IGNORECASE)]
     like_peaks = np.mean(as_texts(var.index[probe_rows(len(var), 1000)]).str.contains(_PEAK_NAME)) > 0.5
-    return named[:1] or ["atac" if like_peaks else "rna"]
+    return named or ["atac" if like_peaks else "rna"]
 
 
 class _Peaks(Expression):
     """Serves whether each peak is open, which is the same for reads, fragments and normalised values."""
-
-    def _scales_by_batch(self) -> list:
-        return []
 
     def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
         return detections(self._stored(rows))
@@ -111,19 +106,15 @@ def open_assay(
 
 
 class Assay:
-    """The features of one assay, for the cells of the object that takes the results. Absent cells have no counts."""
+    """An assay's features and any others that `mask` marks. `rows` has each cell's row in the `source`, or -1."""
 
-    def __init__(
-        self, name: str, kind: str, source: Expression, rows: NDArray[np.intp] | None, columns: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, name: str, kind: str, source: Expression, rows: NDArray | None, mask: NDArray | None) -> None:
         self.name, self.kind, self.source, self.rows = name, kind, source, rows
-        self.columns = np.flatnonzero(columns)
-        self.var = source.var.iloc[self.columns]
+        self.columns = np.flatnonzero(assay_columns(source.var, kind) | (False if mask is None else mask))
+        self.var, self.mask = source.var.iloc[self.columns], None if mask is None else mask[self.columns]
         self.shape = (source.shape[0] if rows is None else len(rows), len(self.columns))
-        if len(self.columns) > (limit := {"protein": _MOST_PROTEINS, "atac": _MOST_PEAKS}.get(kind, np.inf)):
-            raise ValueError(
-                f"{name!r} has {len(self.columns):,} features, and the limit for {kind} is {limit:,}. Check `assay`."
-            )
+        if self.shape[1] > (limit := _MOST_FEATURES.get(kind, np.inf)):
+            raise ValueError(f"{name!r} has {self.shape[1]:,} features. The limit is {limit:,}, so check `assay`.")
         is_sparse = sparse.issparse(source.matrix) or isinstance(source.matrix, CSRDataset | CSCDataset)
         self.width = min(source.shape[1], _OPEN_PEAKS) if kind == "atac" and is_sparse else source.shape[1]
 
@@ -156,6 +147,11 @@ def _rows_in(mdata: MuData, mod: str) -> NDArray[np.intp] | None:
     return names.get_indexer(mdata.obs_names)
 
 
+def _where_found(option: Any, found: list[bool]) -> list[Any]:
+    """Give an option to the modalities that have what it names. If none has, all get it, so that it is refused."""
+    return [option if has or not any(found) else None for has in found]
+
+
 def open_assays(
     data: AnnData | MuData,
     mod: str | Sequence[str] | None,
@@ -165,39 +161,30 @@ def open_assays(
     batches: pd.Categorical | None = None,
     mask_var: str | ArrayLike | None = None,
 ) -> list[Assay]:
-    """Open the assays that `mod` and `assay` name, RNA first. `layer` and `use_raw` apply where they exist.
-
-    A single assay also takes any other features that `mask_var` marks.
-    """
-    is_joint = isinstance(data, MuData) and not isinstance(mod, str | None)
-    if not is_joint and not isinstance(mod, str | None):
+    """Open the assays that `mod` and `assay` name, RNA first. The other options apply where they exist."""
+    if (is_joint := not isinstance(mod, str | None)) and not isinstance(data, MuData):
         raise TypeError("A list in `mod` needs a MuData. To join the assays of one matrix, give the list to `assay`.")
-    kinds = as_list(assay)
-    mods: list[Any] = (
-        [mod if isinstance(data, MuData) else None] * len(kinds) if isinstance(mod, str | None) else list(mod)
-    )
-    kinds = kinds * len(mods) if is_joint and assay == "auto" else kinds
+    mods: list = as_list(mod) if is_joint else [mod if isinstance(data, MuData) else None] * len(as_list(assay))
+    kinds = as_list(assay) * (len(mods) if as_list(assay) == ["auto"] else 1)
     if not kinds or set(kinds) - {"auto", *ASSAYS} or len(kinds) != len(mods):
-        raise ValueError(
-            f"`assay` must be 'auto' or one of {ASSAYS}, or a list with one for each in `mod`, not {assay!r}."
-        )
+        raise ValueError(f"`assay` must be 'auto', one of {ASSAYS}, or a list with one for each `mod`, not {assay!r}.")
     if len(set(mods if is_joint else kinds)) < len(mods):
         raise ValueError(f"`mod={mod!r}` and `assay={assay!r}` name something twice. Name each assay once.")
-    parts = [modality(data, name) for name in mods]
-    with_layer, with_raw = [layer in part.layers for part in parts], [part.raw is not None for part in parts]
-    opened = []
-    for name, kind, part, has_layer, has_raw in zip(mods, kinds, parts, with_layer, with_raw, strict=True):
-        matrix = layer if has_layer or not any(with_layer) else None, use_raw and (has_raw or not any(with_raw))
-        var = select_matrix(part, *matrix)[1]
-        if kind != "auto" and len(mods) > 1 and not is_joint and kind not in assays_in(var):
+    parts, opened = [modality(data, name) for name in mods], []
+    layers = _where_found(layer, [layer in part.layers for part in parts])
+    raws = _where_found(use_raw, [part.raw is not None for part in parts])
+    tables = [select_matrix(*matrix)[1] for matrix in zip(parts, layers, raws, strict=True)]
+    masks = _where_found(mask_var, [isinstance(mask_var, str) and mask_var in var for var in tables])
+    for name, kind, part, own_layer, raw, var, own in zip(mods, kinds, parts, layers, raws, tables, masks, strict=True):
+        kind, mask = assays_in(var, name)[0] if kind == "auto" else kind, select_features(var, own)
+        if len(mods) > 1 and not is_joint and kind not in assays_in(var):
             raise ValueError(f"var['feature_types'] marks no {kind} features. Leave it out of `assay`.")
-        kind = assays_in(var, name)[0] if kind == "auto" else kind
+        mask = mask & assay_columns(var, kind) if len(mods) > 1 and mask is not None else mask
         rows = _rows_in(data, name) if is_joint else None
-        own = batches if rows is None or batches is None else batches[data.obs_names.get_indexer(part.obs_names)]
-        columns = assay_columns(var, kind)
-        if len(mods) == 1 and (mask := select_features(var, mask_var)) is not None:
-            columns = columns | mask
-        opened.append(Assay(name if is_joint else kind, kind, open_assay(part, kind, *matrix, own), rows, columns))
+        groups = batches if rows is None or batches is None else batches[data.obs_names.get_indexer(part.obs_names)]
+        opened.append(
+            Assay(name if is_joint else kind, kind, open_assay(part, kind, own_layer, raw, groups), rows, mask)
+        )
         logger.info("Reading %s as the assay %r.", "the data" if name is None else f"the modality {name!r}", kind)
     return sorted(opened, key=lambda part: ASSAYS.index(part.kind))
 
@@ -213,36 +200,5 @@ def fitted_assays(data: AnnData | MuData, fit: Fit, mod: str | None, layer: str 
         parts, layer = [modality(data, name) for name in mods], fit.params.get("layer")
         layer = layer if any(layer in part.layers for part in parts) else None
         use_raw = bool(fit.params.get("use_raw")) and any(part.raw is not None for part in parts)
-    return open_assays(
-        data, mods, [fitted.get(name, "auto") for name in mods], None if layer == "X" else layer, use_raw
-    )
-
-
-def chosen_features(assays: Sequence[Assay], mask_var: str | ArrayLike | None) -> pd.Series | None:
-    """Resolve `mask_var` for the assays' features, side by side. An assay without that column is not restricted."""
-    lacking = [isinstance(mask_var, str) and mask_var not in assay.var for assay in assays]
-    masks = [
-        pd.Series(True, assay.var.index)
-        if lacks and not all(lacking)
-        else pd.Series(select_features(assay.source.var, mask_var)[assay.columns], assay.var.index)  # type: ignore[index]
-        for assay, lacks in zip(assays, lacking, strict=True)
-        if mask_var is not None
-    ]
-    return pd.concat(masks) if masks else None
-
-
-class SideBySide:
-    """The columns of several assays, as one matrix."""
-
-    def __init__(self, assays: Sequence[Assay]) -> None:
-        self.assays, self.width = assays, sum(assay.width for assay in assays)
-        self.shape = (assays[0].shape[0], sum(assay.shape[1] for assay in assays))
-
-    def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
-        """Return the counts of a slice of rows, or of rows in rising order."""
-        blocks = [assay.read(rows) for assay in self.assays]
-        return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
-
-    def blocks(self) -> Iterator[tuple[slice, sparse.csr_array]]:
-        """Yield every block of counts with its place."""
-        return ((rows, self.read(rows)) for rows in row_slices(self.shape[0], self.width))
+    kinds = [fitted.get(name, "auto") for name in mods]
+    return open_assays(data, mods, kinds, None if layer == "X" else layer, use_raw)

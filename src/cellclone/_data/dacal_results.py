@@ -16,7 +16,7 @@ from .._models.dacal.counts import Design, Selection, panel_of
 from .._models.dacal.fitted import TypeModel
 from .._models.dacal.model import Prediction, fit, recut
 from .._models.runtime import resolve_device
-from .assays import Assay, SideBySide
+from .assays import Assay
 from .batches import combined_batches, read_batches
 from .fits import Fit, fit_behind, fit_entry
 from .modalities import obs_labels
@@ -90,7 +90,6 @@ def fit_slots(
     design: Design,
     batches: pd.Categorical,
     rows: NDArray[np.intp] | None,
-    mask: pd.Series | None,
     config: Config,
     params: Mapping[str, Any],
     device: str,
@@ -100,8 +99,10 @@ def fit_slots(
         design, batches = design[rows].renumbered(), batches[rows].remove_unused_categories()
     if len(batches) < _FEWEST_CELLS:
         raise ValueError(f"There are only {len(batches)} cells, and clustering needs at least {_FEWEST_CELLS}.")
+    masks = [pd.Series(True if assay.mask is None else assay.mask, assay.var.index) for assay in assays]
+    mask = None if all(assay.mask is None for assay in assays) else pd.concat(masks)
     model, prediction, history = fit(
-        Selection(SideBySide(assays), rows),
+        Selection(*assays, rows=rows),
         panel_of([assay.kind for assay in assays], [assay.var.index for assay in assays]),
         design,
         None if mask is None else mask.to_numpy(),

@@ -9,7 +9,7 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._data.assays import chosen_features, open_assays
+from .._data.assays import open_assays
 from .._data.dacal_design import read_design, restricted_rows
 from .._data.fits import check_replaceable
 from .._data.modalities import holder
@@ -176,8 +176,7 @@ def dacal(
 
     from .._data.dacal_results import fit_slots
 
-    mask = chosen_features(assays, mask_var)
-    slots = fit_slots(adata, key, assays, design, batches, rows, mask, config, params, device)
+    slots = fit_slots(adata, key, assays, design, batches, rows, config, params, device)
     data = data.copy() if copy else data
     store(data, place, **slots)
     return data if copy else None

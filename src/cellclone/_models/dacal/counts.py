@@ -65,25 +65,23 @@ def panel_of(assays: Sequence[str], names: Sequence[pd.Index]) -> pd.DataFrame:
 
 
 class Selection:
-    """Some `rows` of other cells, in rising order, and some of their `columns`. `None` takes all."""
+    """Some `rows` of matrices that lie side by side, in rising order, and some of their `columns`. `None` takes all."""
 
     def __init__(
         self,
-        cells: Cells[sparse.csr_array],
+        *parts: Cells[sparse.csr_array],
         rows: NDArray[np.intp] | None = None,
         columns: NDArray[np.intp] | None = None,
     ) -> None:
-        self.cells, self.rows = cells, rows
-        self.width: int = getattr(cells, "width", cells.shape[1])
-        self.columns = None if columns is None or np.array_equal(columns, np.arange(cells.shape[1])) else columns
-        self.shape = (
-            cells.shape[0] if rows is None else len(rows),
-            cells.shape[1] if columns is None else len(columns),
-        )
+        self.parts, self.rows, n_columns = parts, rows, sum(part.shape[1] for part in parts)
+        self.width: int = sum(getattr(part, "width", part.shape[1]) for part in parts)
+        self.columns = None if columns is None or np.array_equal(columns, np.arange(n_columns)) else columns
+        self.shape = (parts[0].shape[0] if rows is None else len(rows), n_columns if columns is None else len(columns))
 
     def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
         """Return the counts of a slice of rows, or of rows in rising order."""
-        block = self.cells.read(rows if self.rows is None else self.rows[rows])
+        blocks = [part.read(rows if self.rows is None else self.rows[rows]) for part in self.parts]
+        block = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
         return block if self.columns is None else block[:, self.columns]
 
     def slices(self) -> list[slice]:

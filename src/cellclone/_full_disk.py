@@ -46,6 +46,13 @@ class DeferredErrorFile(_DeferredError, io.FileIO):
             self.error = error
         return size
 
+    def readinto(self, buffer: Any) -> int:
+        """Give zeros past the end. HDF5 reads some dropped writes back, and would follow stale bytes as pointers."""
+        view = memoryview(buffer).cast("B")
+        filled = super().readinto(view) or 0
+        view[filled:] = bytes(len(view) - filled)
+        return len(view)
+
     def truncate(self, size: int | None = None) -> int:
         """Set the length, which can also run out of room."""
         try:

@@ -18,6 +18,7 @@ from scipy import sparse
 import cellclone as cc
 from cellclone._arrays.blocks import row_slices
 from cellclone._data.rows import dense
+from cellclone._full_disk import DeferredErrorFile
 from cellclone.cli import _dacal
 from cellclone.cli._stacked import StackedRows
 
@@ -196,6 +197,15 @@ def test_a_full_disk_gives_status_1_and_one_line_and_leaves_nothing(run, atlas):
     job = subprocess.run([sys.executable, "-B", "-c", FULL_DISK, *lines], capture_output=True, text=True)
     assert (job.returncode, job.stdout.splitlines()) == (0, ["1 2"] * 12), job.stderr
     assert job.stderr.splitlines() == [f"cellclone: error: out.{target}: File too large." for _, target in pairs] * 4
+
+
+def test_what_was_never_written_reads_as_zeros(tmp_path):
+    stale = bytearray(b"stale")
+    with DeferredErrorFile(tmp_path / "short", "w+") as file:
+        file.write(b"ab")
+        file.seek(0)
+        file.readinto(stale)
+    assert stale == b"ab\0\0\0"
 
 
 def test_only_the_first_rank_needs_the_output_folder(run, fits, atlas, monkeypatch):

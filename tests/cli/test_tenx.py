@@ -3,7 +3,10 @@ from pathlib import Path
 import anndata as ad
 import mudata as md
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
 
 import cellclone as cc
 
@@ -67,6 +70,38 @@ def test_antibodies_are_kept_when_only_the_genes_are_fitted(run, atlas, write_10
     np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").X.toarray(), atlas.X.toarray())
     genes_alone = cc.tl.dacal(atlas[:, :295], copy=True)
     np.testing.assert_allclose(ad.read_h5ad("out.h5ad").obsm["X_dacal"], genes_alone.obsm["X_dacal"], atol=1e-3)
+
+
+def with_features(adata, kind, names):
+    """Add features that are high in every cell, and say nothing of its type."""
+    counts = np.random.default_rng(len(names)).poisson(
+        100 if kind == "Antibody Capture" else 0.3, (len(adata), len(names))
+    )
+    other = ad.AnnData(sparse.csr_matrix(counts), adata.obs[[]], pd.DataFrame(index=names))
+    genes = ad.AnnData(sparse.csr_matrix(adata.X), adata.obs[[]], adata.var[[]])
+    return ad.concat({"Gene Expression": genes, kind: other}, axis=1, label="feature_types")
+
+
+def test_samples_with_peaks_of_their_own_are_fitted_by_their_genes(run, atlas, write_10x, caplog):
+    for name, rows, offset in ("a", slice(150), 100), ("b", slice(150, None), 120):
+        names = [f"chr1:{1000 * number + offset}-{1000 * number + 600}" for number in range(200)]
+        write_10x(with_features(atlas[rows], "Peaks", names), Path(name))
+    status = run("dacal a b -o out.h5ad")[0]
+    saved = ad.read_h5ad("out.h5ad")
+    assert (status, list(saved.uns["dacal"]["params"]["assay"]), saved.n_vars) == (0, ["rna"], 700)
+    assert "share few of their atac features" in caplog.text
+
+
+@pytest.mark.parametrize("options", ["--batch-key none", "", "--batch-key none --assay rna"])
+def test_unlike_antibody_panels_do_not_divide_the_samples(run, write_10x, options):
+    adata = cc.datasets.simulate_batches(n_cells=400, n_types=3, n_batches=1, n_genes=300, n_specific_types=0)
+    write_10x(with_features(adata[::2], "Antibody Capture", [f"CD{n}" for n in range(12)]), Path("a"))
+    write_10x(with_features(adata[1::2, 1:], "Antibody Capture", [f"CD{n}" for n in range(3, 16)]), Path("b"))
+    status, _, errors = run(f"dacal a b {options} -o out.h5ad")
+    assert status == 0, errors
+    saved, truth = ad.read_h5ad("out.h5ad"), adata.obs["cell_type"]
+    assert adjusted_rand_score([*truth[::2], *truth[1::2]], saved.obs["dacal"]) > 0.97
+    assert ("protein" in saved.uns["dacal"]["params"]["assay"]) == ("rna" not in options)
 
 
 def test_the_antibodies_of_a_tumour_become_a_modality(run, tumour, write_10x):

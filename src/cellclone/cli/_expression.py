@@ -28,7 +28,7 @@ _PANEL_GENES = 100
 class Opened(NamedTuple):
     """The `data` in the output's container, each cell's input, and which features are genes that all `inputs` have.
 
-    `padded` marks the other genes, which were filled with zeros for the inputs that lack them.
+    `padded` marks the genes, antibodies and peaks that were filled with zeros for an input that has other such.
     """
 
     data: AnnData | MuData
@@ -60,7 +60,7 @@ def _shared_genes(samples: Mapping[str, AnnData | MuData], options: Namespace) -
         listed = "; ".join(f"{name} has {len(names)}, such as {names[0]!r}" for name, names in genes.items())
         raise ValueError(
             f"The inputs share only {len(shared)} genes ({listed}). Name the genes of all in the same way, or leave "
-            "out the input that differs."
+            "out the input that differs. Peaks must be counted in one set of intervals for all."
         )
     if len(shared) < len(largest):
         warnings.warn(
@@ -71,16 +71,26 @@ def _shared_genes(samples: Mapping[str, AnnData | MuData], options: Namespace) -
     return shared
 
 
+def _lacked(var: pd.DataFrame, own: pd.DataFrame) -> NDArray[np.bool_]:
+    """Mark the features of all inputs that one lacks, although it has others of their type."""
+    if "feature_types" not in own:
+        return np.zeros(len(var), bool)
+    return var["feature_types"].isin(own["feature_types"]).to_numpy() & ~var.index.isin(make_index_unique(own.index))
+
+
 def open_cells(study: Study, options: Namespace) -> Opened:
     """Open and join the inputs, and add to `obs` what the tables say and where each cell is from."""
     samples = {name: open_expression(path) for name, path in study.paths.items()}
     if len(samples) > 1:
         genes = _shared_genes(samples, options)
         data = join_samples(samples, options.mod)
-        shared = _matrix_var(data, options).index.isin(genes)
+        var = _matrix_var(data, options)
+        shared, lacked = var.index.isin(genes), [_lacked(var, _matrix_var(own, options)) for own in samples.values()]
+        padded = gene_mask(var) & ~shared | np.any(lacked, axis=0)
     else:
         (data,) = samples.values()
         shared = gene_mask(_matrix_var(data, options))
+        padded = np.zeros_like(shared)
     data = as_output(data, options, options.mod)
     adata, grouping = modality(data, options.mod), study.grouping
     if options.metadata is not None:
@@ -89,4 +99,4 @@ def open_cells(study: Study, options: Namespace) -> Opened:
     if grouping.chosen is None and grouping.default not in adata.obs and not any(map(is_saved, study.paths.values())):
         # Cell Ranger's aggr numbers its libraries at the end of each barcode.
         adata.obs[grouping.default] = adata.obs_names.str.extract(r"-(\d+)$", expand=False).fillna("1")
-    return Opened(data, inputs, shared, padded=gene_mask(_matrix_var(data, options)) & ~shared)
+    return Opened(data, inputs, shared, padded)

@@ -216,6 +216,32 @@ def test_assays_of_one_matrix_join_as_modalities_do(fitted):
     assert score(labels(adata), TYPES // 2) == 1
 
 
+def test_columns_that_only_the_modalities_have_are_found(fitted):
+    mdata = new_mudata({"prot": proteins(), "rna": genes()})
+    cc.tl.dacal(mdata, mod=["prot", "rna"], batch_key="batch")
+    np.testing.assert_array_equal(mdata.obsm["X_dacal"], fitted.obsm["X_dacal"])
+    cc.tl.recut(mdata, 2)
+    assert list(mdata.uns["dacal"]["composition"]) == ["a", "b"]
+    mdata["prot"].obs["batch"] = "a"
+    with pytest.raises(ValueError, match="modalities disagree"):
+        cc.tl.dacal(mdata, mod=["prot", "rna"], batch_key="batch")
+
+
+def test_assays_on_disk_give_what_they_give_in_memory(tmp_path):
+    mdata = joined(rna=genes(), prot=proteins()[np.flatnonzero(np.arange(N_CELLS) % 3)[::-1]].copy())
+    with quiet_mudata():
+        mdata.write(tmp_path / "joint.h5mu")
+        backed = md.read_h5mu(tmp_path / "joint.h5mu", backed="r")
+    assert labels(backed, mod=["rna", "prot"]).equals(labels(mdata, mod=["rna", "prot"]))
+    assert backed.obs["dacal"].nunique() == 4
+
+
+def test_a_mask_leaves_antibodies_out_of_a_joint_fit():
+    mdata = joined(rna=genes(), prot=proteins())
+    mdata["prot"].var["informative"] = np.arange(19) >= 8
+    assert score(labels(mdata, mod=["rna", "prot"], mask_var="informative"), TYPES // 2) > 0.97
+
+
 def test_markers_come_for_each_assay(fitted):
     mdata = copy_of(fitted)
     table = cc.tl.markers(mdata, n_genes=4).query("level == 'type'")
@@ -283,6 +309,7 @@ def test_later_calls_and_muon_take_a_joint_fit(fitted):
         ({"assay": "adt"}, ValueError, "`assay` must be"),
         ({"assay": ["rna", "protein"]}, ValueError, "marks no protein"),
         ({"mod": ["rna", "prot"], "layer": "counts"}, KeyError, "no layer"),
+        ({"mod": ["rna", "prot"], "mask_var": np.ones(300, bool)}, TypeError, "name the column"),
         ({"mod": "prot", "preset": "paper"}, ValueError, "of RNA"),
     ],
 )

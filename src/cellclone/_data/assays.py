@@ -45,7 +45,9 @@ def assay_columns(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
         return gene_columns(var)
     own = _typed(var, assay)
     own = own | ~own.any()
-    return own & ~as_texts(var.index).str.contains(_HASHTAG, case=False) if assay == "protein" else own
+    if assay == "protein":
+        return own & ~as_texts(var.index).str.contains(_HASHTAG, case=False).to_numpy(bool)
+    return own
 
 
 def _typed(var: pd.DataFrame, assay: str) -> NDArray[np.bool_]:
@@ -164,6 +166,8 @@ def open_assays(
     """Open the assays that `mod` and `assay` name, RNA first. The other options apply where they exist."""
     if (is_joint := not isinstance(mod, str | None)) and not isinstance(data, MuData):
         raise TypeError("A list in `mod` needs a MuData. To join the assays of one matrix, give the list to `assay`.")
+    if is_joint and not isinstance(mask_var, str | None) and len(as_list(mod)) > 1:
+        raise TypeError("An array in `mask_var` fits one modality only. Put it in that `var`, and name the column.")
     mods: list = as_list(mod) if is_joint else [mod if isinstance(data, MuData) else None] * len(as_list(assay))
     kinds = as_list(assay) * (len(mods) if as_list(assay) == ["auto"] else 1)
     if not kinds or set(kinds) - {"auto", *ASSAYS} or len(kinds) != len(mods):

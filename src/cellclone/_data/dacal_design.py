@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 
 from .._models.dacal.counts import Design
 from .batches import combined_batches, read_batches
-from .modalities import obs_labels
+from .modalities import obs_column, obs_labels
 from .options import as_list
 
 
 def _covariate(adata: AnnData, column: str) -> NDArray[np.float64]:
     """Return a column of numbers in standard deviations from its mean."""
-    if column not in adata.obs:
+    if (numbers := obs_column(adata, column)) is None:
         raise KeyError(
             f"There is no column {column!r} in `obs`. Set `covariates` to some of {list(adata.obs.columns)}."
         )
-    if not pd.api.types.is_numeric_dtype(adata.obs[column]):
+    if not pd.api.types.is_numeric_dtype(numbers):
         raise TypeError(f"The covariate {column!r} does not hold numbers. Name a column of categories in `batch_key`.")
-    values = adata.obs[column].to_numpy(np.float64, na_value=np.nan)
+    values = numbers.to_numpy(np.float64, na_value=np.nan)
     if n_missing := int(np.sum(~np.isfinite(values))):
         raise ValueError(
             f"The covariate {column!r} is missing for {n_missing} cells. Fill it in, or remove those cells."

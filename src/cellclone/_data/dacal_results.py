@@ -19,7 +19,7 @@ from .._models.runtime import resolve_device
 from .assays import Assay
 from .batches import combined_batches, read_batches
 from .fits import Fit, fit_behind, fit_entry
-from .modalities import obs_labels
+from .modalities import obs_column, obs_labels
 from .rows import dense
 
 Slots = dict[str, dict[str, Any]]
@@ -144,7 +144,7 @@ def recut_slots(fit: Fit, n_clusters: int) -> Slots:
 
     types, subtypes = _names(model, fit.params)
     obs = obs_columns(key, prediction, types, subtypes)
-    columns = [obs_labels(adata, column) for column in fit.batch_keys if column in adata.obs]
+    columns = [obs_labels(adata, column) for column in fit.batch_keys if obs_column(adata, column) is not None]
     batches = combined_batches(columns) if columns else read_batches(adata, None)
     reports = _reports(model, obs, key, subtypes, batches[rows].remove_unused_categories())
     entry = fit.updated(model, params={**fit.params, "n_clusters": n_clusters}, **reports)

@@ -111,12 +111,25 @@ def renamed_labels(labels: Any, names: Mapping[str, str]) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], list(merged))
 
 
+def obs_column(data: AnnData | MuData, key: str) -> pd.Series | None:
+    """Return `obs[key]`, if there is one. A MuData that lacks the column takes it from its modalities."""
+    if key in data.obs or not isinstance(data, MuData):
+        return data.obs.get(key)
+    if not (columns := [part.obs[key].dropna() for part in data.mod.values() if key in part.obs]):
+        return None
+    stated = pd.concat(columns)
+    first = stated[~stated.index.duplicated()]
+    if (first[stated.index] != stated).any():
+        raise ValueError(f"The modalities disagree on obs[{key!r}]. Put the right one in the MuData's own `obs`.")
+    return first.reindex(data.obs_names)
+
+
 def obs_labels(adata: AnnData, key: str, made_by: str | None = None) -> pd.Categorical:
     """Read `obs[key]` as string categories that all occur; missing labels stay missing, with code -1.
 
     `made_by` is the call that writes the column, for the error when it is absent.
     """
-    if key not in adata.obs:
+    if (column := obs_column(adata, key)) is None:
         cure = f"Run `{made_by}` first, or name" if made_by else "Name"
         raise KeyError(f"There is no column {key!r} in `obs`. {cure} one of {list(adata.obs.columns)}.")
-    return renamed_labels(pd.Categorical(adata.obs[key]).remove_unused_categories(), {})
+    return renamed_labels(pd.Categorical(column).remove_unused_categories(), {})

@@ -56,8 +56,9 @@ def dacal(
     ----------
     data, mod
         The cells, and the modality that holds them if `data` is a MuData. A list, such as `["rna", "prot"]`, joins
-        assays of the same cells: the columns are then read from the MuData's own `obs`, the results go to its own
-        `obs`, `obsm` and `uns`, and `layer`, `use_raw` and `mask_var` apply to the modalities that have them.
+        assays of the same cells: columns are then read from the MuData's own `obs`, or else from its modalities, and
+        the results go to its own `obs`, `obsm` and `uns`. `layer`, `use_raw` and a column in `mask_var` apply to the
+        modalities that have them.
     assay
         "rna", "atac" (peaks or bins) or "protein" (counts or CLR values). "auto" goes by `var["feature_types"]`, the
         modality's name, or names that look like peaks, and takes RNA if there are several. A list gives the assay of

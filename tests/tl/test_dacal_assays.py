@@ -5,6 +5,7 @@ import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.legend import Legend
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
@@ -222,6 +223,8 @@ def test_columns_that_only_the_modalities_have_are_found(fitted):
     np.testing.assert_array_equal(mdata.obsm["X_dacal"], fitted.obsm["X_dacal"])
     cc.tl.recut(mdata, 2)
     assert list(mdata.uns["dacal"]["composition"]) == ["a", "b"]
+    (legend,) = cc.pl.batch_composition(mdata, show=False)["shares"].findobj(Legend)
+    assert [text.get_text() for text in legend.get_texts()] == ["a", "b"]
     mdata["prot"].obs["batch"] = "a"
     with pytest.raises(ValueError, match="modalities disagree"):
         cc.tl.dacal(mdata, mod=["prot", "rna"], batch_key="batch")

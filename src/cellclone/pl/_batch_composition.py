@@ -61,7 +61,7 @@ def batch_composition(
     if not columns:
         raise ValueError(f"No batches are recorded for {key!r}. Set `batch_key` to their column in `obs`.")
     counts = pd.crosstab(clusters, read_batches(adata, columns))
-    if len(columns) == 1:
+    if len(columns) == 1 and columns[0] in adata.obs:
         counts = counts[[name for name in plotted_labels(adata, columns[0]).categories if name in counts]]
         colors = label_colors(data, mod, columns[0])
     else:

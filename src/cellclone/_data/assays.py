@@ -68,6 +68,9 @@ def assays_in(var: pd.DataFrame, mod: str | None = None) -> list[str]:
 class _Peaks(Expression):
     """Serves whether each peak is open, which is the same for reads, fragments and normalised values."""
 
+    def _scales_by_batch(self) -> list:
+        return []  # The scale does not change which peaks are open, so no cells are read to judge it.
+
     def read(self, rows: slice | NDArray[np.integer]) -> sparse.csr_array:
         return detections(self._stored(rows))
 

@@ -34,9 +34,11 @@ def _comparable_assays(var: pd.DataFrame, padded: NDArray[np.bool_]) -> list[str
 
 def _features_to_model(opened: Opened, batches: list[str], options: Namespace) -> NDArray[np.bool_] | None:
     """Leave the features to DACAL, unless inputs with unlike ones share a batch, in which it cannot see their zeros."""
+    if not opened.padded.any():
+        return None
     adata = modality(opened.data, options.mod)
     var = select_matrix(adata, options.layer, options.use_raw)[1]
-    assays = [assay for assay in options.assay or () if assay != "auto"] or assays_in(var, options.mod)[:1]
+    assays = options.assay or assays_in(var, options.mod)[:1]
     fitted = np.any([assay_columns(var, assay) for assay in assays], axis=0)
     if not opened.padded[fitted].any():
         return None
